@@ -1,0 +1,15 @@
+//! What subgraphs, watchers and routers must agree on. Nothing here does I/O.
+
+mod allow_list;
+pub mod batch;
+pub mod callback;
+mod code;
+mod cursor;
+mod keys;
+mod record;
+
+pub use allow_list::{AllowList, CallbackRefused, InvalidPattern, OriginPattern};
+pub use code::ErrorCode;
+pub use cursor::{Cursor, InvalidCursor, LogTag, Position};
+pub use keys::{HEAD_FIELD, InvalidName, Keyspace, SubscriptionKey};
+pub use record::{InvalidRecord, RECORD_VERSION, Record, record_ttl};

@@ -1,0 +1,192 @@
+//! The registration record: the hash that a subgraph writes and a watcher serves.
+
+use std::{collections::HashMap, time::Duration};
+
+use crate::{SubscriptionKey, callback::CallbackDetails};
+
+/// The record format. It rises when a new field restricts delivery, so that an older watcher
+/// refuses the record instead of delivering too much.
+pub const RECORD_VERSION: u32 = 1;
+
+/// How long a record lives without renewal.
+pub fn record_ttl(heartbeat_interval_ms: u64) -> Duration {
+    match heartbeat_interval_ms {
+        0 => Duration::from_secs(3600),
+        interval => Duration::from_secs(interval.saturating_mul(3).div_ceil(1000).max(60)),
+    }
+}
+
+/// One accepted subscription.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Random. A new nonce under the same key replaces the subscription.
+    pub nonce: String,
+    pub subgraph: String,
+    pub callback: CallbackDetails,
+    pub query: String,
+    pub operation_name: Option<String>,
+    /// A JSON object.
+    pub variables: String,
+    /// The `match` field: a JSON object from event path to the value or values it must have.
+    pub forced_match: Option<String>,
+    /// Unix milliseconds.
+    pub created_at: u64,
+    /// Unix milliseconds.
+    pub expires_at: Option<u64>,
+}
+
+/// A hash that cannot be served.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct InvalidRecord {
+    pub reason: String,
+    /// Where to tell the subscriber, if the hash says that much.
+    pub callback: Option<Box<CallbackDetails>>,
+}
+
+impl Record {
+    /// The key that the record is stored under.
+    pub fn key(&self) -> SubscriptionKey {
+        SubscriptionKey::of(&self.callback.callback_url)
+    }
+
+    /// How long the record lives without renewal.
+    pub fn ttl(&self) -> Duration {
+        record_ttl(self.callback.heartbeat_interval_ms)
+    }
+
+    /// The hash's fields, for `HSET`.
+    pub fn to_fields(&self) -> Vec<(&'static str, String)> {
+        let callback = &self.callback;
+        let interval = callback.heartbeat_interval_ms;
+        [
+            ("v", Some(RECORD_VERSION.to_string())),
+            ("nonce", Some(self.nonce.clone())),
+            ("subgraph", Some(self.subgraph.clone())),
+            ("subscriptionId", Some(callback.subscription_id.clone())),
+            ("callbackUrl", Some(callback.callback_url.clone())),
+            ("verifier", Some(callback.verifier.clone())),
+            ("heartbeatIntervalMs", Some(interval.to_string())),
+            ("query", Some(self.query.clone())),
+            ("variables", Some(self.variables.clone())),
+            ("createdAt", Some(self.created_at.to_string())),
+            ("operationName", self.operation_name.clone()),
+            ("match", self.forced_match.clone()),
+            ("expiresAt", self.expires_at.map(|at| at.to_string())),
+        ]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
+    }
+
+    /// Reads what `HGETALL` returned. Unknown fields are ignored.
+    pub fn from_fields(fields: HashMap<String, String>) -> Result<Self, InvalidRecord> {
+        let mut fields = Fields(fields);
+        let mut callback = fields.callback().map_err(|reason| InvalidRecord {
+            reason,
+            callback: None,
+        })?;
+        let record = fields.number("heartbeatIntervalMs").and_then(|interval| {
+            callback.heartbeat_interval_ms = interval;
+            fields.record(&callback)
+        });
+        record.map_err(|reason| InvalidRecord {
+            reason,
+            callback: Some(Box::new(callback)),
+        })
+    }
+}
+
+struct Fields(HashMap<String, String>);
+
+impl Fields {
+    fn callback(&mut self) -> Result<CallbackDetails, String> {
+        Ok(CallbackDetails {
+            subscription_id: self.text("subscriptionId")?,
+            callback_url: self.text("callbackUrl")?,
+            verifier: self.text("verifier")?,
+            heartbeat_interval_ms: 0,
+        })
+    }
+
+    fn record(&mut self, callback: &CallbackDetails) -> Result<Record, String> {
+        let version = self.number("v")?;
+        if version != u64::from(RECORD_VERSION) {
+            return Err(format!(
+                "the record has version {version}, and this watcher reads {RECORD_VERSION}"
+            ));
+        }
+        let expires = self.0.contains_key("expiresAt");
+        Ok(Record {
+            nonce: self.text("nonce")?,
+            subgraph: self.text("subgraph")?,
+            callback: callback.clone(),
+            query: self.text("query")?,
+            operation_name: self.0.remove("operationName").filter(|n| !n.is_empty()),
+            variables: self.text("variables")?,
+            forced_match: self.0.remove("match"),
+            created_at: self.number("createdAt")?,
+            expires_at: expires.then(|| self.number("expiresAt")).transpose()?,
+        })
+    }
+
+    fn text(&mut self, name: &str) -> Result<String, String> {
+        let value = self.0.remove(name);
+        value.ok_or_else(|| format!("the record has no `{name}`"))
+    }
+
+    fn number(&mut self, name: &str) -> Result<u64, String> {
+        let number = self.text(name)?.trim().parse();
+        number.map_err(|_| format!("the record's `{name}` is not a whole number"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record() -> Record {
+        Record {
+            nonce: "n".into(),
+            subgraph: "orders".into(),
+            callback: CallbackDetails {
+                subscription_id: "1".into(),
+                callback_url: "http://router/1".into(),
+                verifier: "v".into(),
+                heartbeat_interval_ms: 5000,
+            },
+            query: "subscription { a }".into(),
+            operation_name: None,
+            variables: "{}".into(),
+            forced_match: Some(r#"{"user":"7"}"#.into()),
+            created_at: 1,
+            expires_at: Some(2),
+        }
+    }
+
+    fn fields_with(name: &str, value: &str) -> HashMap<String, String> {
+        let fields = record().to_fields().into_iter();
+        let fields = fields.chain([(name, value.to_owned())]);
+        fields.map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    #[test]
+    fn a_record_survives_its_hash() {
+        let read = Record::from_fields(fields_with("addedLater", "x"));
+        assert_eq!(read.unwrap(), record());
+    }
+
+    #[test]
+    fn a_refused_record_still_says_whom_to_tell() {
+        for (name, value) in [("v", "2"), ("expiresAt", "soon")] {
+            let error = Record::from_fields(fields_with(name, value)).unwrap_err();
+            assert_eq!(error.callback.as_deref(), Some(&record().callback));
+        }
+    }
+
+    #[test]
+    fn the_ttl_is_a_minute_or_three_intervals() {
+        let seconds = [5000, 30_000, 0].map(|interval| record_ttl(interval).as_secs());
+        assert_eq!(seconds, [60, 90, 3600]);
+    }
+}
