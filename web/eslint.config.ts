@@ -1,0 +1,25 @@
+import js from "@eslint/js";
+import reactHooks from "eslint-plugin-react-hooks";
+import { defineConfig, globalIgnores } from "eslint/config";
+import typescript from "typescript-eslint";
+
+export default defineConfig(
+  globalIgnores(["dist", "test-results"]),
+  js.configs.recommended,
+  typescript.configs.recommendedTypeChecked,
+  { languageOptions: { parserOptions: { projectService: true } } },
+  { files: ["src/**"], extends: [reactHooks.configs.flat.recommended] },
+  {
+    files: ["src/resumable/*.ts"],
+    rules: {
+      "no-restricted-imports": [
+        "error",
+        {
+          patterns: [
+            { group: ["../*"], message: "This folder is copied into other apps as it is." },
+          ],
+        },
+      ],
+    },
+  },
+);

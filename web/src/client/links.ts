@@ -1,0 +1,39 @@
+import { ApolloLink, type ErrorLike } from "@apollo/client";
+import { ErrorLink } from "@apollo/client/link/error";
+import { RetryLink } from "@apollo/client/link/retry";
+import { OperationTypeNode } from "graphql";
+
+import { backoff, isTransient, MAX_ATTEMPTS, shareBetweenTabs } from "../resumable";
+import type { Endpoints } from "./Endpoints";
+import { httpLink } from "./httpLink";
+
+/** The context of a mutation that does no harm if it runs twice, and so may be retried. */
+export const IDEMPOTENT = { idempotent: true };
+
+/** Tab sharing, retry, error reporting, HTTP. `report` hears of every failed attempt. */
+export function linkChain(
+  endpoints: Endpoints,
+  report: (error: ErrorLike, operationName: string | undefined) => void,
+): ApolloLink {
+  return ApolloLink.from([
+    shareBetweenTabs(),
+    new RetryLink({
+      delay: backoff,
+      attempts: (failures, operation, error) =>
+        failures < MAX_ATTEMPTS && isRepeatable(operation) && isTransient(error),
+    }),
+    new ErrorLink(({ error, operation }) => report(error, operation.operationName)),
+    httpLink(endpoints),
+  ]);
+}
+
+/**
+ * A browser cannot tell a refused connection from a lost answer, so any failed mutation may have
+ * run. Subscriptions are left to the hook: `RetryLink` would resend their first cursor.
+ */
+function isRepeatable(operation: ApolloLink.Operation): boolean {
+  return (
+    operation.operationType === OperationTypeNode.QUERY ||
+    operation.getContext().idempotent === true
+  );
+}

@@ -1,0 +1,6 @@
+export { backoff, MAX_ATTEMPTS } from "./backoff";
+export { isTransient } from "./errors";
+export type { Positioned, StreamContext } from "./protocol";
+export type { StreamState, StreamStatus } from "./ResumableStream";
+export { shareBetweenTabs } from "./shareBetweenTabs";
+export { type ResumableSubscription, useResumableSubscription } from "./useResumableSubscription";
