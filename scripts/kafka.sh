@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# ./dev kafka: one KRaft node on loopback, in the foreground.
+
+port=9092 controller_port='' dir=''
+while [ $# -gt 0 ]; do
+  case $1 in
+    --port) port=${2:-} ;;
+    --controller-port) controller_port=${2:-} ;;
+    --dir) dir=${2:-} ;;
+    *) misuse "kafka has no option '$1'" ;;
+  esac
+  [ -n "${2:-}" ] || misuse "$1 needs a value"
+  shift 2
+done
+for number in "$port" "${controller_port:-1}"; do
+  [[ $number =~ ^[1-9][0-9]{0,4}$ && $number -lt 65535 ]] || misuse "'$number' is not a port"
+done
+controller_port=${controller_port:-$((port + 1))}
+
+need_kafka
+if (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then
+  die "port $port is in use; choose another with --port"
+fi
+if [ -z "$dir" ]; then
+  dir=$STATE/kafka-data/$port
+  rm -rf "$dir"
+fi
+mkdir -p "$dir"
+cd "$dir" || exit
+
+# The short broker session lets a killed broker register again without a 9 s wait.
+cat >server.properties <<END
+process.roles=broker,controller
+node.id=1
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller_port
+controller.listener.names=CONTROLLER
+controller.quorum.voters=1@127.0.0.1:$controller_port
+log.dirs=data
+broker.heartbeat.interval.ms=500
+broker.session.timeout.ms=4000
+group.initial.rebalance.delay.ms=0
+offsets.topic.num.partitions=1
+offsets.topic.replication.factor=1
+transaction.state.log.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+share.coordinator.state.topic.num.partitions=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+log.cleaner.dedupe.buffer.size=4194304
+num.network.threads=2
+num.io.threads=2
+END
+
+jvm=(java -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$KAFKA_JARS/*"
+  -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
+  -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
+if [ ! -f data/meta.properties ]; then
+  "${jvm[@]}" kafka.tools.StorageTool format \
+    --config server.properties --cluster-id d2F0Y2hlci1kZXYta2Fmaw >&2
+fi
+
+echo "kafka://127.0.0.1:$port"
+say "Kafka is ready when it logs that it has started; Ctrl-C stops it"
+exec "${jvm[@]}" kafka.Kafka server.properties

@@ -1,0 +1,110 @@
+# shellcheck shell=bash
+# Finds or installs what the commands need. Written for bash 3.2, which macOS ships.
+
+STATE=$ROOT/.dev
+# Debian keeps nginx in sbin, and rustup keeps cargo at home.
+PATH=$PATH:/usr/sbin:${CARGO_HOME:-${HOME:-}/.cargo}/bin
+
+say() { printf 'dev: %s\n' "$*" >&2; }
+die() { say "$@" && exit 1; }
+misuse() { say "$@" && usage >&2 && exit 2; }
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# install_package APT_PACKAGE BREW_FORMULA
+install_package() {
+  if have apt-get; then
+    say "installing $1 with apt"
+    [ -n "${apt_is_fresh:-}" ] || as_root apt-get update -qq >&2
+    apt_is_fresh=1
+    as_root env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --no-install-recommends "$1" >&2
+  elif have brew; then
+    say "installing $2 with Homebrew"
+    brew install "$2" >&2
+  else
+    die "please install $1: there is neither apt nor Homebrew to do it"
+  fi
+}
+
+# need COMMAND [APT_PACKAGE [BREW_FORMULA]]
+need() {
+  have "$1" || install_package "${2:-$1}" "${3:-$1}"
+}
+
+need_rust() {
+  have cargo || die "please install Rust, from https://rustup.rs"
+  # librdkafka is built from source, against the system's OpenSSL and zlib.
+  need c++ g++ gcc
+  need make
+  need pkg-config pkg-config pkgconf
+  pkg-config --exists openssl || install_package libssl-dev openssl@3
+  pkg-config --exists zlib || install_package zlib1g-dev zlib
+}
+
+need_redis() {
+  need redis-server redis-server redis
+}
+
+need_java() {
+  # macOS has a `java` that only says that there is none, and Homebrew's is not on the PATH.
+  if have brew; then PATH=$(brew --prefix)/opt/openjdk/bin:$PATH; fi
+  java -version >/dev/null 2>&1 || install_package default-jre-headless openjdk
+}
+
+have_node() {
+  have npm && node -e 'process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)'
+}
+
+# need_node_modules FOLDER: installs its locked packages, again whenever the lock changes.
+need_node_modules() {
+  need npm npm node
+  have_node || die "please install Node 20 or later"
+  local installed=$ROOT/$1/node_modules/.package-lock.json
+  if [ ! -f "$installed" ] || [ "$ROOT/$1/package-lock.json" -nt "$installed" ]; then
+    say "installing the npm packages of $1/"
+    (cd "$ROOT/$1" && npm ci --no-audit --no-fund >&2)
+  fi
+}
+
+# need_venv NAME REQUIREMENTS...: keeps a Python environment in .dev/NAME.
+need_venv() {
+  local venv=$STATE/$1 file
+  shift
+  if ! cat "$@" | cmp -s - "$venv/installed.txt"; then
+    need python3 python3 python
+    python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv python
+    python3 -m venv --clear "$venv"
+    for file in "$@"; do
+      say "installing the Python packages of ${file#"$ROOT"/}"
+      "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$file" >&2
+    done
+    cat "$@" >"$venv/installed.txt"
+  fi
+}
+
+# Apache publishes the broker to Maven Central, so this needs no archive from a mirror.
+need_kafka() {
+  need_java
+  local pom=$ROOT/scripts/kafka/pom.xml download
+  KAFKA_JARS=$STATE/kafka-$(cksum <"$pom" | cut -d ' ' -f 1)
+  [ ! -d "$KAFKA_JARS" ] || return 0
+  need mvn maven maven
+  say "downloading Apache Kafka with Maven"
+  mkdir -p "$STATE"
+  download=$(mktemp -d "$STATE/download.XXXXXX")
+  mvn --batch-mode --quiet --file "$pom" dependency:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$download" >&2
+  # A rename, so that an interrupted or concurrent download never looks complete.
+  [ -d "$KAFKA_JARS" ] || mv "$download" "$KAFKA_JARS"
+  rm -rf "$download"
+}
+
+# Builds the binaries. Every workspace build has the same features, so the tests reuse this one.
+build() {
+  need_rust
+  (cd "$ROOT" && cargo build --workspace --locked)
+}
