@@ -1,0 +1,120 @@
+//! What a delivery costs the sender.
+
+use anyhow::Result;
+
+use super::{
+    Bench,
+    lab::{HOURLY, Lab, Sender},
+    pump::{Pump, Sample},
+    report::{Finding, Target},
+    wrk,
+};
+
+pub const AUDIENCE: usize = 200;
+const UNIT: &str = "deliveries per CPU-second";
+const REDIS_COST: &str = "µs of Redis CPU per delivery";
+
+/// One event for [`AUDIENCE`] subscribers, or one each for `keys` subscribers.
+async fn to_nginx(bench: &Bench, sender: Sender, keys: usize, audience: usize) -> Result<Sample> {
+    eprintln!("  {sender}");
+    let mut lab = Lab::start(bench, sender).await?;
+    let subscribers = Vec::from_iter((0..keys * audience).map(|n| n % keys));
+    lab.subscribe(&subscribers, HOURLY).await?;
+    let pump = Pump {
+        keys: 0..keys,
+        audience,
+        crowd: None,
+    };
+    pump.measure(bench, &mut lab).await
+}
+
+/// The highest rate at which `sender` gets one event to [`AUDIENCE`] clients of a real router.
+pub async fn to_router(bench: &Bench, sender: Sender) -> Result<Sample> {
+    eprintln!("  {sender}, through watcher-router");
+    let mut lab = Lab::start(bench, sender).await?;
+    let traffic = lab.clients(AUDIENCE).await?;
+    let pump = Pump {
+        keys: 0..1,
+        audience: AUDIENCE,
+        crowd: Some(&traffic.crowd),
+    };
+    pump.measure(bench, &mut lab).await
+}
+
+/// Measured once, for both measures that need it.
+async fn plain(bench: &Bench) -> Result<Sample> {
+    let measure = || to_nginx(bench, Sender::Watcher, 1, AUDIENCE);
+    bench.plain.get_or_try_init(measure).await.copied()
+}
+
+fn against_peer(title: String, ours: Sample, peer: Sample, times: f64) -> Finding {
+    let ratio = ours.per_cpu_second() / peer.per_cpu_second();
+    Finding::new(title, UNIT)
+        .bar(Sender::Watcher, ours.per_cpu_second())
+        .bar(Sender::Peer, peer.per_cpu_second())
+        .target(Target::at_least(times, "× the peer", ratio))
+        .beside(REDIS_COST, ours.redis_micros_each())
+        .beside("µs for the peer", peer.redis_micros_each())
+}
+
+pub async fn fan_out(bench: &Bench) -> Result<Finding> {
+    let ours = plain(bench).await?;
+    let peer = to_nginx(bench, Sender::Peer, 1, AUDIENCE).await?;
+    eprintln!("  wrk");
+    let (wrk, body_bytes) = wrk::measure(bench).await?;
+    let share = ours.per_cpu_second() / wrk.per_cpu_second();
+    let title = format!("Plain callbacks, {AUDIENCE} subscribers of one event");
+    Ok(against_peer(title, ours, peer, 25.0)
+        .bar("wrk", wrk.per_cpu_second())
+        .target(Target::at_least(0.5, "× wrk", share))
+        .beside("bytes per body", body_bytes as f64))
+}
+
+pub async fn own_keys(bench: &Bench) -> Result<Finding> {
+    let keys = bench.scaled(10_000);
+    let ours = to_nginx(bench, Sender::Watcher, keys, 1).await?;
+    let peer = to_nginx(bench, Sender::Peer, keys, 1).await?;
+    let title = format!(
+        "Plain callbacks, {} subscribers with a key each",
+        bench.count(10_000)
+    );
+    Ok(against_peer(title, ours, peer, 15.0))
+}
+
+pub async fn batch(bench: &Bench) -> Result<Finding> {
+    let plain = plain(bench).await?.per_cpu_second();
+    let batched = to_router(bench, Sender::Watcher).await?;
+    let ratio = batched.per_cpu_second() / plain;
+    Ok(Finding::new("Batched callbacks into watcher-router", UNIT)
+        .bar("Watcher, batched", batched.per_cpu_second())
+        .bar("Watcher, plain", plain)
+        .target(Target::at_least(5.0, "× plain", ratio))
+        .beside(REDIS_COST, batched.redis_micros_each())
+        .beside("a second reached clients", batched.count / batched.seconds))
+}
+
+/// Each event matches one of a thousand subscribers, beside ever more that match none.
+pub async fn non_matching(bench: &Bench) -> Result<Finding> {
+    const MATCHING: usize = 1000;
+    let mut lab = Lab::start(bench, Sender::Watcher).await?;
+    let pump = Pump {
+        keys: 0..MATCHING,
+        audience: 1,
+        crowd: None,
+    };
+    let mut finding = Finding::new("Ten times the non-matching subscriptions", "µs per event");
+    let (mut subscribed, mut samples) = (0, Vec::new());
+    for idle in [10_000, 100_000] {
+        let keys = subscribed..MATCHING + bench.scaled(idle);
+        subscribed = keys.end;
+        lab.subscribe(&Vec::from_iter(keys), HOURLY).await?;
+        let sample = pump.measure(bench, &mut lab).await?;
+        let label = format!("Watcher with {}", bench.count(idle));
+        finding = finding.bar(label, 1e6 / sample.per_cpu_second());
+        samples.push(sample);
+    }
+    let growth = samples[0].per_cpu_second() / samples[1].per_cpu_second();
+    Ok(finding
+        .target(Target::at_most(1.2, "× the cost", growth))
+        .beside(REDIS_COST, samples[1].redis_micros_each()))
+}

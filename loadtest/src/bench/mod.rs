@@ -1,0 +1,187 @@
+//! `loadtest bench`: the watcher's costs, beside Apollo Server's and `wrk`'s on the same machine.
+//!
+//! A cost is the sender's own CPU time, because receivers and Redis share its cores. Each measure
+//! gets fresh processes, and one that fails does not stop the others.
+
+mod capacity;
+mod chart;
+mod delivery;
+mod lab;
+mod latency;
+mod log;
+mod nginx;
+mod pump;
+mod report;
+mod wrk;
+
+use std::{
+    cell::Cell,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use tokio::sync::OnceCell;
+
+use self::{
+    pump::Sample,
+    report::{Finding, Report},
+};
+use crate::{stack::Binaries, table::number};
+
+const E2E: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../e2e");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Take just this measure (repeats)
+    #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true)]
+    only: Vec<Measure>,
+    /// Small and brief, to check the harness. The figures mean nothing
+    #[arg(long)]
+    quick: bool,
+    /// Where to write bench.md, bench.json and bench.svg
+    #[arg(long, value_name = "DIR", default_value = "target/bench")]
+    out: PathBuf,
+    #[command(flatten)]
+    binaries: Binaries,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Measure {
+    /// Plain callbacks to 200 subscribers of one event
+    FanOut,
+    /// Plain callbacks to 10,000 subscribers with a key each
+    OwnKeys,
+    /// Batched callbacks into watcher-router
+    Batch,
+    /// Memory per idle subscription
+    Memory,
+    /// Ingest from Kafka
+    Ingest,
+    /// Ten times the non-matching subscriptions
+    NonMatching,
+    /// 10,000 subscribers resume at once
+    Resume,
+    /// Router memory per idle client
+    RouterMemory,
+    /// Publish-to-client time at the peer's highest load
+    Latency,
+    /// A million subscriptions for five minutes, and their takeover
+    Million,
+}
+
+impl Measure {
+    async fn take(self, bench: &Bench) -> Result<Finding> {
+        match self {
+            Self::FanOut => delivery::fan_out(bench).await,
+            Self::OwnKeys => delivery::own_keys(bench).await,
+            Self::Batch => delivery::batch(bench).await,
+            Self::Memory => capacity::memory(bench).await,
+            Self::Ingest => log::ingest(bench).await,
+            Self::NonMatching => delivery::non_matching(bench).await,
+            Self::Resume => log::resume(bench).await,
+            Self::RouterMemory => capacity::router_memory(bench).await,
+            Self::Latency => latency::measure(bench).await,
+            Self::Million => capacity::million(bench).await,
+        }
+    }
+}
+
+/// What the measures share.
+struct Bench {
+    binaries: Binaries,
+    quick: bool,
+    peer_compiled: Cell<bool>,
+    plain: OnceCell<Sample>,
+}
+
+impl Bench {
+    fn scaled(&self, full: usize) -> usize {
+        if self.quick { full / 10 } else { full }
+    }
+
+    /// A scaled count, as text.
+    fn count(&self, full: usize) -> String {
+        number(self.scaled(full) as f64)
+    }
+
+    fn sample_time(&self) -> Duration {
+        Duration::from_millis(if self.quick { 400 } else { 1500 })
+    }
+
+    /// The peer as plain JavaScript, so that no TypeScript loader is in its way.
+    fn peer_script(&self) -> Result<PathBuf> {
+        let e2e = Path::new(E2E);
+        if !self.peer_compiled.get() {
+            let mut tsc = Command::new(e2e.join("node_modules/.bin/tsc"));
+            tsc.args(["--noCheck", "--project"]).arg(e2e.join("peer"));
+            let status = tsc.status().context("the peer needs `npm ci` in e2e/")?;
+            ensure!(status.success(), "cannot compile the peer");
+            self.peer_compiled.set(true);
+        }
+        Ok(e2e.join("peer/dist/server.js"))
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    args.binaries.command("watcher")?;
+    let out = args.out.display();
+    fs::create_dir_all(&args.out).with_context(|| format!("cannot create {out}"))?;
+    let bench = Bench {
+        binaries: args.binaries,
+        quick: args.quick,
+        peer_compiled: Cell::new(false),
+        plain: OnceCell::new(),
+    };
+    let mut report = Report {
+        version: 1,
+        started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        machine: machine()?,
+        quick: args.quick,
+        findings: Vec::new(),
+    };
+    let measures = crate::chosen(&args.only);
+    for (step, measure) in (1..).zip(&measures) {
+        let (name, start) = (crate::name_of(measure), Instant::now());
+        eprintln!("[{step}/{}] {name}", measures.len());
+        let mut finding = measure
+            .take(&bench)
+            .await
+            .unwrap_or_else(|error| Finding::new(&name, "").failed(&error));
+        finding.measure = name;
+        eprintln!(
+            "  {} ({:.0?})",
+            finding.row()[1..].join(" | "),
+            start.elapsed()
+        );
+        if let Some(error) = &finding.error {
+            eprintln!("  {error}");
+        }
+        // After each measure, so that an interrupted run keeps what it has.
+        report.findings.push(finding);
+        let json = serde_json::to_string_pretty(&report)? + "\n";
+        fs::write(args.out.join("bench.json"), json)?;
+        fs::write(args.out.join("bench.md"), report.markdown())?;
+        fs::write(args.out.join("bench.svg"), chart::svg(&report))?;
+    }
+    println!(
+        "\n{}\nThe table, its JSON and the chart are in {out}.",
+        report.markdown()
+    );
+    let failed = report.findings.iter().filter(|f| f.error.is_some()).count();
+    ensure!(failed == 0, "{failed} of the measures did not finish");
+    Ok(())
+}
+
+fn machine() -> Result<String> {
+    let cpus = fs::read_to_string("/proc/cpuinfo").context("the benchmark needs Linux's /proc")?;
+    let model = cpus.lines().find_map(|l| l.strip_prefix("model name"));
+    let model = model.map_or(std::env::consts::ARCH, |m| {
+        m.trim_start_matches(['\t', ' ', ':'])
+    });
+    let cores = std::thread::available_parallelism()?;
+    Ok(format!("{cores} cores of {model}"))
+}

@@ -1,0 +1,38 @@
+//! What a process uses, as Linux reports it in `/proc`.
+
+use std::{fs, time::Duration};
+
+use anyhow::{Context, Result};
+
+/// `USER_HZ`, which is 100 on every architecture that Rust supports.
+const TICK: Duration = Duration::from_millis(10);
+
+fn read(pid: u32, file: &str) -> Result<String> {
+    let path = format!("/proc/{pid}/{file}");
+    fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))
+}
+
+/// User and system time of all its threads.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    let stat = read(pid, "stat")?;
+    let (_, after_name) = stat.rsplit_once(')').context("no name in stat")?;
+    let times = after_name.split_whitespace().skip(11).take(2);
+    Ok(TICK * times.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+}
+
+/// Resident bytes.
+pub fn memory(pid: u32) -> Result<f64> {
+    let status = read(pid, "status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let kib = line.context("the process has exited")?;
+    Ok(kib.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
+}
+
+pub fn descriptors(pid: u32) -> Result<usize> {
+    Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count())
+}
+
+/// Whether a child that nobody has reaped has ended. False where there is no `/proc`.
+pub fn has_exited(pid: u32) -> bool {
+    read(pid, "status").is_ok_and(|status| status.contains("State:\tZ"))
+}

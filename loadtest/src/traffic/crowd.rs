@@ -1,0 +1,199 @@
+//! Streaming clients that subscribe over multipart HTTP and note all that they see.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+use reqwest::{Client, Response, header::HeaderMap};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::task::JoinSet;
+use watcher_testkit::PATIENCE;
+
+use super::{Inbox, Receipt, Workload};
+
+pub const MULTIPART_ACCEPT: &str =
+    "multipart/mixed;boundary=graphql;subscriptionSpec=1.0,application/json;q=0.9";
+const CONNECTING_AT_ONCE: usize = 64;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Clients, spread over routers and keys. One whose stream ends resumes on the next router from
+/// its last cursor. They disconnect when this is dropped.
+pub struct Crowd {
+    shared: Arc<Shared>,
+    inboxes: Vec<Arc<Mutex<Inbox>>>,
+    tasks: JoinSet<()>,
+}
+
+struct Shared {
+    http: Client,
+    urls: Vec<String>,
+    workload: Workload,
+    received: AtomicU64,
+}
+
+impl Crowd {
+    /// No clients yet, for the GraphQL endpoints at `urls`.
+    pub fn new(urls: Vec<String>, workload: &Workload, headers: HeaderMap) -> Result<Self> {
+        let http = Client::builder().default_headers(headers).no_proxy();
+        Ok(Self {
+            shared: Arc::new(Shared {
+                http: http.pool_max_idle_per_host(0).build()?,
+                urls,
+                workload: workload.clone(),
+                received: AtomicU64::new(0),
+            }),
+            inboxes: Vec::new(),
+            tasks: JoinSet::new(),
+        })
+    }
+
+    /// Adds clients, and returns once each has been accepted.
+    pub async fn join(&mut self, clients: usize, keys: usize) -> Result<()> {
+        let (shared, first) = (&self.shared, self.inboxes.len());
+        let mut accepted = stream::iter(first..first + clients)
+            .map(async |index| {
+                let (key, pod) = (index % keys, (index / keys) % shared.urls.len());
+                (key, pod, shared.subscribe(pod, key, None).await)
+            })
+            .buffer_unordered(CONNECTING_AT_ONCE);
+        while let Some((key, pod, response)) = accepted.next().await {
+            let inbox = Arc::new(Mutex::new(Inbox {
+                key,
+                pod,
+                ..Inbox::default()
+            }));
+            let client = Subscriber {
+                shared: shared.clone(),
+                inbox: inbox.clone(),
+                cursor: None,
+            };
+            self.tasks.spawn(client.run(response?, key, pod));
+            self.inboxes.push(inbox);
+        }
+        Ok(())
+    }
+
+    /// Events received so far, by all clients together.
+    pub fn received(&self) -> u64 {
+        self.shared.received.load(Ordering::Relaxed)
+    }
+
+    pub fn inboxes(&self) -> Vec<Inbox> {
+        self.inboxes.iter().map(|i| i.lock().clone()).collect()
+    }
+}
+
+impl Shared {
+    async fn subscribe(&self, pod: usize, key: usize, after: Option<&str>) -> Result<Response> {
+        let url = &self.urls[pod % self.urls.len()];
+        let request = self.http.post(url).header("accept", MULTIPART_ACCEPT);
+        let request = request.json(&self.workload.request(key, after));
+        let response = tokio::time::timeout(PATIENCE, request.send())
+            .await
+            .with_context(|| format!("{url} did not answer a subscription"))??;
+        let content_type = response.headers().get("content-type");
+        if !content_type.is_some_and(|value| value.as_bytes().starts_with(b"multipart/")) {
+            let (status, body) = (response.status(), response.text().await?);
+            bail!("{url} refused a subscription with {status}: {body}");
+        }
+        Ok(response)
+    }
+}
+
+struct Subscriber {
+    shared: Arc<Shared>,
+    inbox: Arc<Mutex<Inbox>>,
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    payload: Option<Payload>,
+    errors: Option<Vec<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Payload {
+    data: Option<Data>,
+    errors: Option<Vec<Value>>,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    event: Option<Event>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    number: String,
+    cursor: Option<String>,
+}
+
+impl Subscriber {
+    async fn run(mut self, mut response: Response, key: usize, mut pod: usize) {
+        loop {
+            self.listen(response).await;
+            self.inbox.lock().closes += 1;
+            response = loop {
+                pod += 1;
+                tokio::time::sleep(RECONNECT_PAUSE).await;
+                let after = self.cursor.as_deref();
+                if let Ok(response) = self.shared.subscribe(pod, key, after).await {
+                    break response;
+                }
+            };
+        }
+    }
+
+    /// Every router writes a part's JSON as one line. Going by lines, not by boundaries, times an
+    /// event when it arrives, even if its boundary only comes with the next one.
+    async fn listen(&mut self, mut response: Response) {
+        let mut pending = Vec::new();
+        while let Ok(Some(chunk)) = response.chunk().await {
+            let at = Instant::now();
+            pending.extend_from_slice(&chunk);
+            let whole = pending.iter().rposition(|&byte| byte == b'\n').unwrap_or(0);
+            for line in pending[..whole].split(|&byte| byte == b'\n') {
+                if line.starts_with(b"{") {
+                    self.note(line, at);
+                }
+            }
+            pending.drain(..whole);
+        }
+    }
+
+    fn note(&mut self, json: &[u8], at: Instant) {
+        let mut inbox = self.inbox.lock();
+        let part: Part = match serde_json::from_slice(json) {
+            Ok(part) => part,
+            Err(error) => return inbox.notices.push((format!("unreadable: {error}"), at)),
+        };
+        let payload = part.payload.unwrap_or_default();
+        for error in part.errors.iter().chain(&payload.errors).flatten() {
+            let code = error["extensions"]["code"].as_str();
+            let name = code.or(error["message"].as_str()).unwrap_or("unnamed");
+            inbox.notices.push((name.to_owned(), at));
+        }
+        if let Some(event) = payload.data.and_then(|data| data.event) {
+            let mut hasher = DefaultHasher::new();
+            event.cursor.hash(&mut hasher);
+            inbox.receipts.push(Receipt {
+                // Anything else was never sent, and is counted as a stray.
+                number: event.number.parse().unwrap_or(usize::MAX),
+                at,
+                cursor: hasher.finish(),
+            });
+            self.cursor = event.cursor;
+            self.shared.received.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
