@@ -1,0 +1,31 @@
+//! Bounds on what operations and events may cost. `docs/SCHEMA.md` lists them for users.
+
+/// The text of a GraphQL document.
+pub const MAX_OPERATION_BYTES: usize = 128 * 1024;
+
+/// Nested fields and fragments in a document, with its fragments expanded.
+pub const MAX_OPERATION_DEPTH: usize = 64;
+
+/// Fields and fragments in a document, with its fragments expanded.
+pub const MAX_SELECTIONS: usize = 10_000;
+
+/// The same, with a selection on an abstract type counted once for each type that it may be.
+pub const MAX_TYPED_SELECTIONS: usize = 100_000;
+
+/// Values in one `@match` argument or forced match.
+pub const MAX_MATCH_VALUES: usize = 1_000;
+
+/// One such value.
+pub const MAX_MATCH_VALUE_BYTES: usize = 4096;
+
+/// Paths in a forced match.
+pub const MAX_FORCED_PATHS: usize = 16;
+
+/// Nested objects and lists in an event or in variables.
+pub const MAX_JSON_DEPTH: usize = 100;
+
+/// Entries in a response's `errors`. Further fields still become null.
+pub const MAX_ERRORS: usize = 100;
+
+/// One response, counting what was read or written for it and then left out.
+pub const MAX_RESPONSE_BYTES: usize = 16 * 1024 * 1024;

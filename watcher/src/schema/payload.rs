@@ -1,0 +1,37 @@
+//! A rendered response, complete but for what differs between its subscribers.
+
+/// `{"data":...}`, with `errors` if there are any, and holes for `@cursor(previous: true)`.
+#[derive(Clone, Debug)]
+pub struct Payload {
+    pub(super) json: Vec<u8>,
+    /// Offsets into `json`, ascending.
+    pub(super) holes: Vec<usize>,
+}
+
+impl Payload {
+    /// Appends the response. `previous` is a bare cursor, which needs no escaping.
+    pub fn write(&self, previous: Option<&[u8]>, out: &mut Vec<u8>) {
+        let mut written = 0;
+        for &hole in &self.holes {
+            out.extend_from_slice(&self.json[written..hole]);
+            if let Some(cursor) = previous {
+                out.push(b'"');
+                out.extend_from_slice(cursor);
+                out.push(b'"');
+            } else {
+                out.extend_from_slice(b"null");
+            }
+            written = hole;
+        }
+        out.extend_from_slice(&self.json[written..]);
+    }
+
+    /// How many bytes [`write`](Self::write) appends when there is no previous cursor.
+    pub fn size(&self) -> usize {
+        self.json.len() + self.holes.len() * "null".len()
+    }
+
+    pub fn uses_previous(&self) -> bool {
+        !self.holes.is_empty()
+    }
+}
