@@ -18,7 +18,7 @@ done
 controller_port=${controller_port:-$((port + 1))}
 
 need_kafka
-if (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then
+if is_listening "$port"; then
   die "port $port is in use; choose another with --port"
 fi
 if [ -z "$dir" ]; then

@@ -2,6 +2,12 @@
 # Finds or installs what the commands need. Written for bash 3.2, which macOS ships.
 
 STATE=$ROOT/.dev
+# Absolute, because the tests that read it run in several folders.
+CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$ROOT/target}
+[[ $CARGO_TARGET_DIR == /* ]] || CARGO_TARGET_DIR=$PWD/$CARGO_TARGET_DIR
+export CARGO_TARGET_DIR
+# shellcheck disable=SC2034  # The commands use it.
+BIN=$CARGO_TARGET_DIR/debug
 # Debian keeps nginx in sbin, and rustup keeps cargo at home.
 PATH=$PATH:/usr/sbin:${CARGO_HOME:-${HOME:-}/.cargo}/bin
 
@@ -9,6 +15,7 @@ say() { printf 'dev: %s\n' "$*" >&2; }
 die() { say "$@" && exit 1; }
 misuse() { say "$@" && usage >&2 && exit 2; }
 have() { command -v "$1" >/dev/null; }
+is_listening() { (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -53,6 +60,17 @@ need_java() {
   # macOS has a `java` that only says that there is none, and Homebrew's is not on the PATH.
   if have brew; then PATH=$(brew --prefix)/opt/openjdk/bin:$PATH; fi
   java -version >/dev/null 2>&1 || install_package default-jre-headless openjdk
+}
+
+need_chromium() {
+  if have apt-get; then
+    need chromium
+  else
+    # Homebrew's Chromium is unsigned, and macOS refuses to start it.
+    need_node_modules web
+    say "installing Playwright's Chromium"
+    (cd "$ROOT/web" && npx playwright install chromium >&2)
+  fi
 }
 
 have_node() {
@@ -107,4 +125,18 @@ need_kafka() {
 build() {
   need_rust
   (cd "$ROOT" && cargo build --workspace --locked)
+}
+
+# step FOLDER COMMAND...: a failure is remembered for `finish`, so one run shows them all.
+step() {
+  local began=$SECONDS
+  say "in $1: ${*:2}"
+  (cd "$ROOT/$1" && "${@:2}") || failures+=$'\n'"  in $1: ${*:2}"
+  say "that took $((SECONDS - began)) s"
+}
+
+finish() {
+  [ -z "${failures:-}" ] || die "these failed:$failures"
+  say "all passed"
+  exit
 }

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# The demo's clients: three subscribers, and a customer who orders.
+
+STATUSES=(CONFIRMED PREPARING SHIPPED DELIVERED)
+
+# ask OPERATION: prints the one string that it selects, from the first router that is up.
+ask() {
+  local router reply='no router is running' pattern='^\{"data":.*:"([^"]+)"\}+$'
+  for router in "${ROUTERS[@]}"; do
+    if answers "${router%/graphql}/health" >/dev/null; then
+      reply=$(curl --silent --show-error --noproxy '*' --max-time 30 "$router" \
+        --header 'content-type: application/json' --data "{\"query\":\"$1\"}" 2>&1)
+      break
+    fi
+  done
+  if [[ $reply != *'"errors":'* && $reply =~ $pattern ]]; then
+    echo "${BASH_REMATCH[1]}"
+  else
+    say "cannot run $1: $reply"
+    return 1
+  fi
+}
+
+# subscribe NAME HEAD_FIELD SELECTION: from the log's head, so nothing depends on timing.
+subscribe() {
+  local head
+  head=$(ask "{ $2 }")
+  launch "$1" "$ROOT/scripts/demo/subscriber.sh" \
+    "subscription(\$after: String) { $3 }" "$head" "${ROUTERS[@]}"
+}
+
+# shellcheck disable=SC2016  # $after is GraphQL's.
+start_subscribers() {
+  subscribe client-orders ordersCursor 'newOrders(after: $after) { id total cursor }'
+  subscribe client-statuses ordersCursor \
+    'orderStatusChanged(after: $after) { orderId newStatus cursor }'
+  subscribe client-notifications notificationsCursor \
+    'notificationReceived(userId: \"guest\", after: $after) { orderId type cursor }'
+}
+
+# Places an order, sees it delivered, and prints its id.
+run_order() {
+  local id status item='{productId: 1, name: \"Green tea\", quantity: 2, price: 4.25}'
+  id=$(ask "mutation { placeOrder(input: {items: [$item]}) { id } }") || return
+  for status in "${STATUSES[@]}"; do
+    sleep 0.3
+    ask "mutation { updateOrderStatus(orderId: \\\"$id\\\", status: $status) { id } }" \
+      >/dev/null || return
+  done
+  echo "$id"
+}
+
+# expect_events NAME: fails unless that subscriber gets exactly the events on standard input.
+expect_events() {
+  cat >"$RUN/$1.expected"
+  await "$1" cmp "$RUN/$1.expected" "$RUN/$1.log"
+  cat "$RUN/$1.log"
+}
+
+# check_events ORDER_ID
+check_events() {
+  local status
+  expect_events client-orders <<<'{"data":{"newOrders":{"id":"'"$1"'","total":8.5}}}'
+  expect_events client-notifications \
+    <<<'{"data":{"notificationReceived":{"orderId":"'"$1"'","type":"ORDER_UPDATE"}}}'
+  for status in "${STATUSES[@]}"; do
+    echo '{"data":{"orderStatusChanged":{"orderId":"'"$1"'","newStatus":"'"$status"'"}}}'
+  done | expect_events client-statuses
+}

@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# ./dev lint: format, lints and types, for every language.
+
+[ $# = 0 ] || misuse "lint has no option '$1'"
+
+need_rust
+if ! (cargo fmt --version && cargo clippy --version) >/dev/null 2>&1; then
+  say "installing rustfmt and clippy with rustup"
+  rustup component add rustfmt clippy
+fi
+need shellcheck
+need_node_modules e2e
+need_node_modules web
+need_venv lint "$ROOT/scripts/lint-requirements.txt" "$ROOT/subgraphs/worker/requirements.txt"
+cd "$ROOT" || exit
+
+step . cargo fmt --all --check
+step . cargo clippy --workspace --locked --all-targets -- --deny warnings
+step . shellcheck --external-sources dev .ci/run scripts/*.sh scripts/*/*.sh
+step e2e npm run lint
+step web npm run lint
+step . "$STATE/lint/bin/ruff" check subgraphs
+step . "$STATE/lint/bin/ruff" format --check subgraphs
+step . "$STATE/lint/bin/mypy" --strict subgraphs/worker
+finish

@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# ./dev test: what needs only Rust and Redis or, with --all, everything.
+
+all=''
+for option in "$@"; do
+  case $option in
+    --all) all=1 ;;
+    *) misuse "test has no option '$option'" ;;
+  esac
+done
+
+need_redis
+if [ -z "$all" ]; then
+  build
+  step . cargo test --workspace --locked --no-fail-fast
+  finish
+fi
+
+need curl
+need nginx
+need openssl
+[ -n "${CHROMIUM:-}" ] || need_chromium
+need_kafka
+need_node_modules e2e
+need_node_modules web
+need_venv worker "$ROOT/subgraphs/worker/requirements.txt"
+build
+
+step . cargo test --workspace --locked --no-fail-fast -- --include-ignored
+step e2e npm test
+step web npm test
+step web npm run test:e2e
+step . "$BIN/loadtest" chaos --short
+step . "$BIN/loadtest" run --short
+step . ./dev demo --once
+step . ./dev demo --once --kafka
+finish
