@@ -1,0 +1,5 @@
+import { writeFileSync } from "node:fs";
+
+import { compose, SUPERGRAPH } from "./compose.ts";
+
+writeFileSync(SUPERGRAPH, compose());
