@@ -17,3 +17,8 @@ pub use registrar::{HeadUnavailable, Registrar, SetupFailed};
 pub use request::{GraphQlRequest, MAX_REQUEST_BYTES};
 pub use watcher_proto::{AllowList, Keyspace, OriginPattern};
 pub use watcher_redis::{Redis, RedisUrl};
+
+/// Compiles the manual's examples.
+#[cfg(all(doctest, feature = "async-graphql"))]
+#[doc = include_str!("../../../docs/SUBGRAPHS.md")]
+struct Manual;
