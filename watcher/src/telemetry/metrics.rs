@@ -1,0 +1,136 @@
+//! Every metric. All exist from start-up, and no label holds text from outside.
+
+use metrics::{Counter, Gauge, Histogram, describe_counter, describe_gauge, describe_histogram};
+use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
+
+const SECONDS_BUCKETS: [f64; 13] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0,
+];
+
+/// Makes this process's metrics renderable. Call it once, before [`Metrics::new`].
+pub fn install_metrics() -> Result<PrometheusHandle, BuildError> {
+    PrometheusBuilder::new()
+        .set_buckets(&SECONDS_BUCKETS)?
+        .install_recorder()
+}
+
+/// Why a subscription ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndReason {
+    /// The router no longer knows it: the client left.
+    Gone,
+    /// A new registration took its callback URL.
+    Replaced,
+    /// Its router did not answer for a whole TTL.
+    Unreachable,
+    Rejected,
+    Expired,
+    Lagged,
+    CursorInvalid,
+    CursorExpired,
+    SchemaReload,
+}
+
+impl EndReason {
+    const LABELS: [&str; 9] = [
+        "gone",
+        "replaced",
+        "unreachable",
+        "rejected",
+        "expired",
+        "lagged",
+        "cursor_invalid",
+        "cursor_expired",
+        "schema_reload",
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        Self::LABELS[self as usize]
+    }
+}
+
+/// The metrics of one subgraph.
+#[derive(Clone)]
+pub struct Metrics {
+    pub subscriptions: Gauge,
+    pub shards_owned: Gauge,
+    pub shards_unowned: Gauge,
+    pub router_pods: Gauge,
+    pub queued_bytes: Gauge,
+    pub log_bytes: Gauge,
+    pub kafka_partitions: Gauge,
+    pub started: Counter,
+    pub deliveries: Counter,
+    pub retries: Counter,
+    pub backpressure: Counter,
+    pub callbacks: Counter,
+    pub callback_failures: Counter,
+    pub breaker_openings: Counter,
+    pub heartbeats: Counter,
+    pub late_heartbeats: Counter,
+    pub ingested: Counter,
+    pub tombstones: Counter,
+    pub gaps: Counter,
+    pub catch_up_reads: Counter,
+    pub dead_letters: Counter,
+    pub schema_reloads: Counter,
+    pub schema_reload_failures: Counter,
+    pub delivery_seconds: Histogram,
+    pub heartbeat_seconds: Histogram,
+    ended: [Counter; EndReason::LABELS.len()],
+}
+
+impl Metrics {
+    #[rustfmt::skip]
+    pub fn new(subgraph: &str) -> Self {
+        let label = [("subgraph", subgraph.to_owned())];
+        let gauge = |name: &'static str, help: &'static str| {
+            describe_gauge!(name, help);
+            metrics::gauge!(name, &label)
+        };
+        let counter = |name: &'static str, help: &'static str| {
+            describe_counter!(name, help);
+            metrics::counter!(name, &label)
+        };
+        let histogram = |name: &'static str, help: &'static str| {
+            describe_histogram!(name, help);
+            metrics::histogram!(name, &label)
+        };
+        const ENDED: &str = "watcher_subscriptions_ended_total";
+        describe_counter!(ENDED, "Subscriptions that ended, by reason");
+        Self {
+            subscriptions: gauge("watcher_subscriptions", "Subscriptions that this watcher serves"),
+            shards_owned: gauge("watcher_shards_owned", "Shards that this watcher has loaded and serves"),
+            shards_unowned: gauge("watcher_shards_unowned", "Shards that no live watcher holds"),
+            router_pods: gauge("watcher_router_pods", "Router origins with a subscription here"),
+            queued_bytes: gauge("watcher_queued_bytes", "Memory held by events that await delivery"),
+            log_bytes: gauge("watcher_log_bytes", "Size of the events in the log"),
+            kafka_partitions: gauge("watcher_kafka_partitions_assigned", "Kafka partitions that this watcher reads"),
+            started: counter("watcher_subscriptions_started_total", "Subscriptions taken on, new or from another watcher"),
+            deliveries: counter("watcher_deliveries_total", "Events that a router accepted"),
+            retries: counter("watcher_retries_total", "Retries spent on events that a healthy router refused"),
+            backpressure: counter("watcher_backpressure_total", "Messages that a router answered with 429"),
+            callbacks: counter("watcher_callbacks_total", "HTTP requests to routers"),
+            callback_failures: counter("watcher_callback_failures_total", "HTTP requests to routers that got a 5xx or no answer"),
+            breaker_openings: counter("watcher_breaker_openings_total", "Times that a router pod was found down"),
+            heartbeats: counter("watcher_heartbeats_total", "Checks that a router answered"),
+            late_heartbeats: counter("watcher_heartbeats_late_total", "Checks answered more than one interval after the one before"),
+            ingested: counter("watcher_events_ingested_total", "Events appended to the log"),
+            tombstones: counter("watcher_tombstones_total", "Kafka records with no value, which are skipped"),
+            gaps: counter("watcher_gaps_total", "Times that ingest could not prove continuity"),
+            catch_up_reads: counter("watcher_catchup_events_read_total", "Events read from the log for resumes and laggards"),
+            dead_letters: counter("watcher_dead_letters_total", "Dead letters stored"),
+            schema_reloads: counter("watcher_schema_reloads_total", "Changed schemas that were loaded"),
+            schema_reload_failures: counter("watcher_schema_reload_failures_total", "Changed schemas that were unusable"),
+            delivery_seconds: histogram("watcher_delivery_seconds", "From the log to the router's acceptance, for one event per request"),
+            heartbeat_seconds: histogram("watcher_heartbeat_seconds", "How long routers take to answer a check"),
+            ended: EndReason::LABELS.map(|reason| {
+                metrics::counter!(ENDED, "subgraph" => subgraph.to_owned(), "reason" => reason)
+            }),
+        }
+    }
+
+    pub fn ended(&self, reason: EndReason) -> &Counter {
+        &self.ended[reason as usize]
+    }
+}
