@@ -1,0 +1,130 @@
+//! What the log's entries mean.
+//!
+//! | Fields | Written by | Items |
+//! |---|---|---|
+//! | `register KEY nonce N` | a subgraph | a registration |
+//! | `epoch E` | `lease.lua` | the first entry of an epoch |
+//! | `epoch E count C source S topic T events …` | ingest | C events |
+//! | the same, and `replay KEY nonce N` | `watcher dlq replay` | one event for one subscription |
+//! | `epoch E count 1 source S topic T gap WHY` | ingest | a gap marker |
+
+use bytes::Bytes;
+use watcher_proto::{Position, SubscriptionKey};
+
+use super::{Epochs, LoggedEvent, StoreError};
+use crate::schema::Topic;
+
+/// A stream entry as Redis returns it: the id, then names and values in turn.
+pub(super) type RawEntry = (String, Vec<Vec<u8>>);
+
+/// One position of the log.
+#[derive(Clone, Debug)]
+pub struct LogItem {
+    pub position: Position,
+    pub kind: ItemKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum ItemKind {
+    Register(Registration),
+    Event(LoggedEvent),
+    /// A dead letter, given again to the subscription that missed it.
+    Replay(LoggedEvent, Box<Registration>),
+    /// Events of this topic may be missing here, for the reason given.
+    Gap(Topic, String),
+    /// Nothing to act on. Unknown entries are these, so a later release can add kinds.
+    Other,
+}
+
+/// Names one subscription for good: a key is used again, its nonce is not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registration {
+    pub key: SubscriptionKey,
+    pub nonce: String,
+}
+
+struct Fields(Vec<Vec<u8>>);
+
+impl Fields {
+    fn find(&self, name: &str) -> Option<usize> {
+        let mut pairs = self.0.chunks_exact(2);
+        Some(pairs.position(|pair| pair[0] == name.as_bytes())? * 2 + 1)
+    }
+
+    fn text(&self, name: &str) -> Option<&str> {
+        str::from_utf8(&self.0[self.find(name)?]).ok()
+    }
+
+    fn take(&mut self, name: &str) -> Option<Bytes> {
+        let index = self.find(name)?;
+        Some(std::mem::take(&mut self.0[index]).into())
+    }
+
+    fn registration(&self, key_field: &str) -> Option<Registration> {
+        Some(Registration {
+            key: self.text(key_field)?.parse().ok()?,
+            nonce: self.text("nonce")?.to_owned(),
+        })
+    }
+
+    fn topic(&self) -> Option<Topic> {
+        Some(Topic {
+            source: self.text("source")?.into(),
+            name: self.text("topic")?.into(),
+        })
+    }
+}
+
+/// The items of `entries` that lie after `after`.
+pub(super) fn decode(
+    entries: Vec<RawEntry>,
+    epochs: &Epochs,
+    after: Position,
+) -> Result<Vec<LogItem>, StoreError> {
+    let mut items = Vec::with_capacity(entries.len());
+    for (id, fields) in entries {
+        let first = position_of(&id, epochs)?;
+        let fields = Fields(fields);
+        let kinds = match fields.text("epoch").and_then(|e| e.parse::<u64>().ok()) {
+            Some(epoch) if epoch > epochs.current() => return Err(StoreError::NewEpoch),
+            Some(epoch) if epoch != first.epoch => vec![ItemKind::Other],
+            _ => kinds(fields),
+        };
+        let numbered = kinds
+            .into_iter()
+            .zip(0..u16::MAX)
+            .map(|(kind, index)| LogItem {
+                position: Position { index, ..first },
+                kind,
+            });
+        items.extend(numbered.filter(|item| item.position > after));
+    }
+    Ok(items)
+}
+
+pub(super) fn position_of(id: &str, epochs: &Epochs) -> Result<Position, StoreError> {
+    id.split_once('-')
+        .and_then(|(millis, sequence)| Some((millis.parse().ok()?, sequence.parse().ok()?)))
+        .map(|(millis, sequence)| epochs.position_of(millis, sequence))
+        .ok_or(StoreError::Unreadable("log entry id"))
+}
+
+fn kinds(mut fields: Fields) -> Vec<ItemKind> {
+    if let Some(registration) = fields.registration("register") {
+        return vec![ItemKind::Register(registration)];
+    }
+    let Some(topic) = fields.topic() else {
+        return vec![ItemKind::Other];
+    };
+    let frames = fields.take("events");
+    let Some(events) = frames.and_then(|frames| LoggedEvent::split(&topic, frames)) else {
+        let reason = fields.text("gap").unwrap_or("a log entry is unreadable");
+        return vec![ItemKind::Gap(topic, reason.to_owned())];
+    };
+    let target = fields.registration("replay");
+    let kind = |event| match &target {
+        Some(target) => ItemKind::Replay(event, Box::new(target.clone())),
+        None => ItemKind::Event(event),
+    };
+    events.into_iter().map(kind).collect()
+}

@@ -1,0 +1,102 @@
+//! Membership and shard leases.
+
+use std::{sync::LazyLock, time::Duration};
+
+use redis::Script;
+use watcher_proto::Position;
+
+use super::{Epochs, ShardId, ShardSet, Store, StoreError, script};
+
+/// How long a silent watcher keeps its shards. Heartbeats leave room for it: see `Lifecycle`.
+pub const LEASE: Duration = Duration::from_secs(2);
+
+// Under `maxmemory` leases must go on, or events that are already logged could not be delivered.
+static SETTLE: LazyLock<Script> =
+    LazyLock::new(|| script("flags=allow-oom", include_str!("scripts/lease.lua")));
+
+/// The right to serve a shard. Each new holder gets a higher token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub shard: ShardId,
+    pub token: u64,
+}
+
+/// What a watcher asks for. A lease that it holds and does not list is released.
+#[derive(Debug)]
+pub struct Bid<'a> {
+    pub member: &'a str,
+    /// The last epoch that it saw, or 0.
+    pub epoch: u64,
+    pub held: Vec<Lease>,
+    pub wanted: ShardSet,
+    /// Others should take its shards. With none left, it is no longer a member.
+    pub leaving: bool,
+}
+
+#[derive(Debug)]
+pub struct LeaseReply {
+    /// Redis's clock, which every watcher shares.
+    pub unix_ms: u64,
+    pub epochs: Epochs,
+    /// The watchers that take shards.
+    pub members: Vec<String>,
+    pub held: Vec<Lease>,
+    pub unowned: u32,
+    /// Every shard has delivered or dead-lettered everything up to here.
+    pub delivered: Option<Position>,
+}
+
+/// What ingest needs to know of the latest [`LeaseReply`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    /// 0 until Redis has answered.
+    pub epoch: u64,
+    pub owned: ShardSet,
+    pub delivered: Option<Position>,
+}
+
+impl Store {
+    /// Renews the caller's membership and leases, opening a new epoch if one is due.
+    pub async fn settle(&self, bid: &Bid<'_>) -> Result<LeaseReply, StoreError> {
+        let state = match bid.leaving {
+            false => "serving",
+            true if bid.held.is_empty() => "gone",
+            true => "leaving",
+        };
+        let mut call = self.call(&SETTLE, bid.epoch);
+        call.arg((bid.member, LEASE.as_millis() as u64, state));
+        for shard in ShardId::all() {
+            match bid.held.iter().find(|lease| lease.shard == shard) {
+                Some(lease) => call.arg(lease.token),
+                None if bid.wanted.contains(shard) => call.arg("want"),
+                None => call.arg("-"),
+            };
+        }
+
+        type Reply = (
+            u64,
+            Vec<String>,
+            Vec<String>,
+            Vec<(u8, u64)>,
+            u32,
+            Option<String>,
+        );
+        let (unix_ms, starts, members, held, unowned, delivered): Reply =
+            self.invoke(&call).await?;
+        let starts: Option<_> = starts.iter().map(|start| start.parse().ok()).collect();
+        let lease = |(shard, token)| Lease {
+            shard: ShardId::wrapping(shard),
+            token,
+        };
+        Ok(LeaseReply {
+            unix_ms,
+            epochs: starts
+                .and_then(Epochs::new)
+                .ok_or(StoreError::Unreadable("list of epochs"))?,
+            members,
+            held: held.into_iter().map(lease).collect(),
+            unowned,
+            delivered: delivered.and_then(|text| text.parse().ok()),
+        })
+    }
+}

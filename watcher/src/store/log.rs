@@ -1,0 +1,170 @@
+//! Writing, reading and trimming the event log.
+
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
+
+use redis::{Script, cmd};
+use watcher_proto::{Cursor, HEAD_FIELD, Position};
+
+use super::{
+    Epochs, EventFrames, LogItem, Registration, Store, StoreError,
+    item::{self, RawEntry},
+    script,
+};
+use crate::{config::LogLimits, schema::Topic};
+
+static APPEND: LazyLock<Script> = LazyLock::new(|| script("", include_str!("scripts/append.lua")));
+static TRIM: LazyLock<Script> =
+    LazyLock::new(|| script("flags=allow-oom", include_str!("scripts/trim.lua")));
+
+/// An entry to append.
+#[derive(Debug)]
+pub enum NewEntry {
+    Events(Topic, EventFrames),
+    Replay(Topic, EventFrames, Registration),
+    Gap(Topic, &'static str),
+}
+
+/// A change to how far a source has been logged. Only the source knows what the values mean.
+#[derive(Debug)]
+pub struct OffsetMove {
+    pub field: String,
+    pub expected: Option<String>,
+    pub new: String,
+}
+
+/// A stretch of the log.
+#[derive(Debug)]
+pub struct Page {
+    pub items: Vec<LogItem>,
+    /// The last event that has been trimmed away.
+    pub trimmed: Position,
+    /// Whether the log held nothing further.
+    pub is_last: bool,
+}
+
+impl Store {
+    /// Appends `entries` and makes `moves`, atomically. Returns the position of the log's last event.
+    pub async fn append(
+        &self,
+        epoch: u64,
+        max_bytes: usize,
+        moves: &[OffsetMove],
+        entries: &[NewEntry],
+    ) -> Result<Position, StoreError> {
+        let mut call = self.call(&APPEND, epoch);
+        call.arg(max_bytes).arg(moves.len());
+        for change in moves {
+            let expected = change.expected.as_deref().unwrap_or_default();
+            call.arg(&change.field).arg(expected).arg(&change.new);
+        }
+        for entry in entries {
+            let (topic, count, name, value) = match entry {
+                NewEntry::Events(topic, frames) | NewEntry::Replay(topic, frames, _) => {
+                    (topic, frames.count, "events", &frames.bytes[..])
+                }
+                NewEntry::Gap(topic, reason) => (topic, 1, "gap", reason.as_bytes()),
+            };
+            if let NewEntry::Replay(_, _, Registration { key, nonce }) = entry {
+                call.arg((count, 10, "replay", key.to_string(), "nonce", nonce));
+            } else {
+                call.arg((count, 6));
+            }
+            call.arg(("source", &*topic.source, "topic", &*topic.name, name, value));
+        }
+        cursor_position(&self.invoke::<String>(&call).await?)
+    }
+
+    /// The position of the log's last event, or of its epoch's start.
+    pub async fn head(&self) -> Result<Position, StoreError> {
+        let mut read = cmd("HGET");
+        read.arg(self.keys.meta()).arg(HEAD_FIELD);
+        let head: Option<String> = self.query(&read).await?;
+        cursor_position(&head.ok_or(StoreError::NewEpoch)?)
+    }
+
+    /// How far each source has been logged.
+    pub async fn offsets(&self) -> Result<HashMap<String, String>, StoreError> {
+        self.query(cmd("HGETALL").arg(self.keys.own("offsets")))
+            .await
+    }
+
+    /// The position after which the live tail begins.
+    pub async fn end(&self, epochs: &Epochs) -> Result<Position, StoreError> {
+        let mut read = cmd("XREVRANGE");
+        read.arg(self.keys.log()).arg(("+", "-", "COUNT", 1));
+        let last = item::decode(self.query(&read).await?, epochs, Position::default())?;
+        match last.last() {
+            Some(item) => Ok(item.position),
+            None => self.head().await,
+        }
+    }
+
+    /// Waits up to `patience` for entries after the one that `after` is in.
+    pub async fn tail(
+        &self,
+        epochs: &Epochs,
+        after: Position,
+        entries: usize,
+        patience: Duration,
+    ) -> Result<Vec<LogItem>, StoreError> {
+        let mut read = cmd("XREAD");
+        read.arg(("COUNT", entries, "BLOCK", patience.as_millis() as u64));
+        read.arg(("STREAMS", self.keys.log(), entry_id(after)));
+        let streams: Option<Vec<(String, Vec<RawEntry>)>> = self.query(&read).await?;
+        let entries = streams
+            .into_iter()
+            .flatten()
+            .flat_map(|(_, entries)| entries);
+        item::decode(entries.collect(), epochs, after)
+    }
+
+    /// Reads what follows `after`, from up to `entries` entries. That must be two or more, since
+    /// the first may be the one that `after` is in.
+    pub async fn page(
+        &self,
+        epochs: &Epochs,
+        after: Position,
+        entries: usize,
+    ) -> Result<Page, StoreError> {
+        type Meta = (Option<u64>, Option<String>);
+        // The watermark is read second, so it covers whatever was trimmed before the range.
+        let (raw, (epoch, trimmed)): (Vec<RawEntry>, Meta) = redis::pipe()
+            .cmd("XRANGE")
+            .arg((self.keys.log(), entry_id(after), "+", "COUNT", entries))
+            .cmd("HMGET")
+            .arg((self.keys.meta(), "epoch", "trimmed"))
+            .query_async(&mut self.redis.clone())
+            .await?;
+        if epoch != Some(epochs.current()) {
+            return Err(StoreError::NewEpoch);
+        }
+        let trimmed = trimmed.map_or(Ok(Position::default()), |text| text.parse());
+        Ok(Page {
+            is_last: raw.len() < entries,
+            items: item::decode(raw, epochs, after)?,
+            trimmed: trimmed.map_err(|_| StoreError::Unreadable("trim mark"))?,
+        })
+    }
+
+    /// Trims what is too old or too much, and returns the log's size in bytes.
+    pub async fn trim(&self, epoch: u64, limits: LogLimits) -> Result<u64, StoreError> {
+        let mut call = self.call(&TRIM, epoch);
+        // The last tenth is headroom, so that ingest need not pause between trims.
+        call.arg(limits.retention.as_millis() as u64)
+            .arg(limits.max_bytes / 10 * 9);
+        loop {
+            if let (bytes, false) = self.invoke(&call).await? {
+                return Ok(bytes);
+            }
+        }
+    }
+}
+
+fn entry_id(position: Position) -> String {
+    format!("{}-{}", position.millis, position.sequence)
+}
+
+fn cursor_position(text: &str) -> Result<Position, StoreError> {
+    let cursor = text.parse::<Cursor>();
+    Ok(cursor.map_err(|_| StoreError::Unreadable("head"))?.position)
+}

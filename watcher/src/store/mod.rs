@@ -1,0 +1,119 @@
+//! Every Redis key and script of one subgraph. `docs/ARCHITECTURE.md` lists the keys.
+//!
+//! All keys but the records share one Cluster slot, so each script is atomic. Every script names
+//! the epoch that its caller knows and refuses to run in another, so nothing that was decided
+//! before Redis forgot writes takes effect after.
+
+mod checkpoint;
+mod epochs;
+mod event;
+mod item;
+mod lease;
+mod log;
+mod record;
+mod shard_id;
+
+use std::{sync::Arc, time::Duration};
+
+use redis::{FromRedisValue, RedisError, Script, ScriptInvocation};
+use watcher_proto::Keyspace;
+use watcher_redis::Redis;
+
+pub use checkpoint::{Checkpoint, Listing, ShardMarks};
+pub use epochs::{Epochs, Located};
+pub use event::{EventFields, EventFrames, LoggedEvent};
+pub use item::{ItemKind, LogItem, Registration};
+pub use lease::{Bid, LEASE, Lease, LeaseReply, Standing};
+pub use log::{NewEntry, OffsetMove};
+pub use record::{RecordChange, RecordState, StoredRecord};
+pub use shard_id::{ShardId, ShardSet};
+
+/// Why the store did not do as asked.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Redis(RedisError),
+    #[error("Redis has a new primary or was emptied")]
+    NewEpoch,
+    #[error("another watcher has already logged these events")]
+    Overtaken,
+    #[error("the event log is full (--log-max-bytes) of events that a shard has yet to read")]
+    LogFull,
+    #[error("Redis holds a {0} that this watcher cannot read")]
+    Unreadable(&'static str),
+}
+
+impl From<RedisError> for StoreError {
+    fn from(error: RedisError) -> Self {
+        match error.code() {
+            Some("EPOCH") => Self::NewEpoch,
+            Some("OVERTAKEN") => Self::Overtaken,
+            Some("FULL") => Self::LogFull,
+            Some("FORMAT") => Self::Unreadable("log of a newer format"),
+            _ => Self::Redis(error),
+        }
+    }
+}
+
+/// One subgraph's state in Redis.
+#[derive(Clone)]
+pub struct Store {
+    redis: Redis,
+    keys: Arc<Keyspace>,
+}
+
+impl Store {
+    pub fn new(redis: Redis, keys: Keyspace) -> Self {
+        Self {
+            redis,
+            keys: Arc::new(keys),
+        }
+    }
+
+    /// The same store on a connection of its own, so that slow reads hold nothing else up.
+    pub fn dedicated(&self, timeout: Duration) -> Self {
+        Self {
+            redis: self.redis.dedicated(timeout),
+            keys: self.keys.clone(),
+        }
+    }
+
+    pub fn keys(&self) -> &Keyspace {
+        &self.keys
+    }
+
+    /// Redis's `maxmemory-policy`. Anything but `noeviction` lets it drop keys unannounced.
+    pub async fn eviction_policy(&self) -> Result<Option<String>, StoreError> {
+        let script = "return redis.call('INFO', 'memory'):match('maxmemory_policy:([%w-]+)')";
+        self.query(redis::cmd("EVAL").arg(script).arg(1).arg(self.keys.meta()))
+            .await
+    }
+
+    /// Starts a call with the keys and arguments that `prelude.lua` expects.
+    fn call<'a>(&self, script: &'a Script, epoch: u64) -> ScriptInvocation<'a> {
+        let mut call = script.prepare_invoke();
+        for key in ["log", "meta", "epochs", "offsets", "members", "leases"] {
+            call.key(self.keys.own(key));
+        }
+        call.key(self.keys.own("checkpoints"));
+        call.arg(epoch).arg(self.keys.tag().to_string());
+        call
+    }
+
+    async fn invoke<T: FromRedisValue>(
+        &self,
+        call: &ScriptInvocation<'_>,
+    ) -> Result<T, StoreError> {
+        Ok(call.invoke_async(&mut self.redis.clone()).await?)
+    }
+
+    async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, StoreError> {
+        Ok(command.query_async(&mut self.redis.clone()).await?)
+    }
+}
+
+/// A script with the shared prelude. `flags` are Redis's script flags.
+fn script(flags: &str, body: &str) -> Script {
+    let prelude = include_str!("scripts/prelude.lua");
+    Script::new(&format!("#!lua {flags}\n{prelude}\n{body}"))
+}

@@ -1,0 +1,119 @@
+//! The records that subgraphs write. They lie in any Cluster slot, so each has its own command.
+
+use std::{collections::HashMap, time::Duration};
+
+use redis::{Cmd, Value, cmd};
+use watcher_proto::{InvalidRecord, Record};
+
+use super::{Registration, Store, StoreError};
+
+const CHANGE: &str = include_str!("scripts/record.lua");
+
+/// A record as it was found.
+#[derive(Debug)]
+pub struct StoredRecord {
+    pub record: Result<Record, InvalidRecord>,
+    pub ttl_left: Duration,
+}
+
+#[derive(Debug)]
+pub enum RecordChange {
+    Renew(Registration, Duration),
+    Delete(Registration),
+    /// Writes a record again if Redis has forgotten it.
+    Restore(Registration, Box<Record>),
+}
+
+/// What a [`RecordChange`] found under its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordState {
+    Present,
+    Missing,
+    Replaced,
+}
+
+impl RecordChange {
+    pub fn registration(&self) -> &Registration {
+        match self {
+            Self::Renew(target, _) | Self::Delete(target) | Self::Restore(target, _) => target,
+        }
+    }
+}
+
+impl Store {
+    /// Each registration's record, unless it has expired or been replaced.
+    pub async fn records(
+        &self,
+        registrations: &[Registration],
+    ) -> Result<Vec<Option<StoredRecord>>, StoreError> {
+        let commands = registrations.iter().flat_map(|registration| {
+            let key = self.keys.record(registration.key);
+            [Cmd::hgetall(&key), Cmd::pttl(&key)]
+        });
+        let mut replies = self.each(commands.collect()).await?.into_iter();
+        let read = |registration: &Registration| {
+            let (fields, ttl) = (replies.next()?, replies.next()?);
+            let fields: HashMap<String, String> = redis::from_redis_value(fields).ok()?;
+            (fields.get("nonce") == Some(&registration.nonce)).then(|| StoredRecord {
+                record: Record::from_fields(fields),
+                ttl_left: Duration::from_millis(redis::from_redis_value(ttl).unwrap_or(0)),
+            })
+        };
+        Ok(registrations.iter().map(read).collect())
+    }
+
+    /// Makes the changes, none of which touches a record that has another nonce. Safe to repeat.
+    pub async fn change_records(
+        &self,
+        changes: &[RecordChange],
+    ) -> Result<Vec<RecordState>, StoreError> {
+        let commands = changes.iter().map(|change| {
+            let Registration { key, nonce } = change.registration();
+            // EVAL, not EVALSHA: in a Cluster each of these may go to a different server.
+            let mut call = cmd("EVAL");
+            call.arg((CHANGE, 1, self.keys.record(*key), nonce));
+            match change {
+                RecordChange::Renew(_, ttl) => call.arg(ttl.as_millis() as u64),
+                RecordChange::Delete(_) => call.arg(0),
+                RecordChange::Restore(_, record) => call
+                    .arg(record.ttl().as_millis() as u64)
+                    .arg(record.to_fields()),
+            };
+            call
+        });
+        let state = |reply| match reply {
+            Value::Int(0) => RecordState::Missing,
+            Value::Int(-1) => RecordState::Replaced,
+            _ => RecordState::Present,
+        };
+        let replies = self.each(commands.collect()).await?;
+        Ok(replies.into_iter().map(state).collect())
+    }
+
+    /// Notes in a live record that a dead letter is being replayed, or takes that back. The note
+    /// ends with the subscription. Returns whether that changed anything, or `None` if it has ended.
+    pub async fn mark_replayed(
+        &self,
+        target: &Registration,
+        letter: &str,
+        replayed: bool,
+    ) -> Result<Option<bool>, StoreError> {
+        let script = "if redis.call('HGET', KEYS[1], 'nonce') == ARGV[1] then \
+                      return redis.call(ARGV[2], KEYS[1], unpack(ARGV, 3)) end";
+        let field = format!("replayed:{letter}");
+        let mut call = cmd("EVAL");
+        call.arg((script, 1, self.keys.record(target.key), &target.nonce));
+        match replayed {
+            true => call.arg(("HSETNX", field, 1)),
+            false => call.arg(("HDEL", field)),
+        };
+        self.query(&call).await
+    }
+
+    async fn each(&self, commands: Vec<Cmd>) -> Result<Vec<Value>, StoreError> {
+        if commands.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(self.redis.each(commands).await?)
+    }
+}

@@ -1,0 +1,38 @@
+-- Appends entries and moves the source's offsets, both or neither. The offsets must be where the
+-- caller saw them, so two readers of one partition cannot log an event twice.
+--
+-- Arguments: byte limit, number of moves, then `field, expected, new` for each; then for each entry
+-- its number of events, its number of fields, and the fields. Returns the head cursor.
+
+require_epoch()
+local max_bytes, move_count = take(2)
+
+local moves = {}
+for _ = 1, tonumber(move_count) do
+  local field, expected, new = take(3)
+  if (redis.call('HGET', offsets, field) or '') ~= expected then
+    return redis.error_reply('OVERTAKEN the offset has moved')
+  end
+  moves[field] = new
+end
+
+local bytes = tonumber(redis.call('HGET', meta, 'bytes')) or 0
+if taken < #ARGV and bytes >= tonumber(max_bytes) then
+  return redis.error_reply('FULL the log is full')
+end
+
+local head
+while taken < #ARGV do
+  local count, field_count = take(2)
+  local fields = { 'epoch', ARGV[1], 'count', count, take(tonumber(field_count)) }
+  head = position(known_epoch, redis.call('XADD', log, '*', unpack(fields)), count - 1)
+  bytes = bytes + weight(fields)
+end
+if head then
+  set_head(head)
+  redis.call('HSET', meta, 'bytes', bytes)
+end
+for field, new in pairs(moves) do
+  redis.call('HSET', offsets, field, new)
+end
+return redis.call('HGET', meta, 'head')

@@ -1,0 +1,86 @@
+-- Renews a watcher's membership, and settles which shards it holds. A lease is good for as long as
+-- its holder's membership is. This is also the only script that opens an epoch.
+--
+-- Arguments: member, lease in ms, state (serving, leaving or gone), then for each shard in order
+-- the token that the caller holds it by, `want`, or `-`.
+
+local me, lease_ms, state = take(3)
+
+-- After Redis was away, watchers return one by one. Until they all can have, a shard goes only to
+-- a watcher that still has it in memory, and so can restore what Redis forgot.
+local function start_grace()
+  redis.call('HSET', meta, 'grace', now + lease_ms * 1.5)
+end
+
+local has_log = redis.call('EXISTS', log) == 1
+if not same_primary or not has_log or stored_epoch < known_epoch then
+  local epoch = math.max(now, (stored_epoch or 0) + 1, known_epoch + 1)
+  local fork = '0-0'
+  if stored_epoch and has_log then
+    local info = redis.call('XINFO', 'STREAM', log)
+    for i = 1, #info, 2 do
+      if info[i] == 'last-generated-id' then fork = info[i + 1] end
+    end
+    local trimmed = redis.call('HGET', meta, 'trimmed') or ''
+    while (redis.call('LINDEX', epochs, 1) or trimmed) < trimmed do
+      redis.call('LPOP', epochs)
+    end
+  else
+    redis.call('DEL', meta, epochs, offsets, checkpoints)
+  end
+  local start = position(epoch, fork, 0xffff)
+  redis.call('RPUSH', epochs, start)
+  redis.call('HSET', meta, 'v', FORMAT, 'epoch', epoch, 'primary', primary)
+  redis.call('XADD', log, '*', 'epoch', epoch)
+  set_head(start)
+  if stored_epoch or known_epoch > 0 then start_grace() end
+end
+
+local alive, serving = {}, {}
+local listed = redis.call('HGETALL', members)
+for i = 1, #listed, 2 do
+  local member, until_ms, member_state = listed[i], listed[i + 1]:match('(%d+) (%a+)')
+  if tonumber(until_ms) < now then
+    redis.call('HDEL', members, member)
+  else
+    alive[member] = member_state
+  end
+end
+if known_epoch > 0 and next(alive) == nil and state == 'serving' then start_grace() end
+if state == 'gone' then
+  redis.call('HDEL', members, me)
+  alive[me] = nil
+else
+  redis.call('HSET', members, me, string.format('%d %s', now + lease_ms, state))
+  alive[me] = state
+end
+for member, member_state in pairs(alive) do
+  if member_state == 'serving' then table.insert(serving, member) end
+end
+
+local in_grace = now < (tonumber(redis.call('HGET', meta, 'grace')) or 0)
+local held, unowned = {}, 0
+for shard = 0, SHARDS - 1 do
+  local bid = take(1)
+  local lease = redis.call('HGET', leases, shard) or '? 0'
+  local holder, token = lease:match('(%S+) (%d+)')
+  token = tonumber(token)
+
+  local claim = tonumber(bid)
+  local free = holder == '-' or holder == me or not (alive[holder] or in_grace)
+  if claim and claim > token then
+    holder, token = me, claim -- Redis forgot that it granted this.
+  elseif bid == 'want' and free then
+    holder, token = me, math.max(now, token + 1)
+  elseif holder == me and claim ~= token then
+    holder = '-'
+  end
+
+  local settled = string.format('%s %d', holder, token)
+  if settled ~= lease then redis.call('HSET', leases, shard, settled) end
+  if holder == me then table.insert(held, { shard, token }) end
+  if not alive[holder] then unowned = unowned + 1 end
+end
+
+local _, delivered = floors()
+return { now, redis.call('LRANGE', epochs, 0, -1), serving, held, unowned, delivered or false }
