@@ -1,0 +1,79 @@
+//! What every reader does with a batch.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use futures_util::future::try_join_all;
+use tokio::sync::watch;
+use tracing::warn;
+use watcher_proto::Position;
+
+use super::{batch::Batch, dead_letter::DeadLetters};
+use crate::{
+    config::LogLimits,
+    schema::Topic,
+    store::{NewEntry, OffsetMove, Standing, Store, StoreError},
+    telemetry::{Metrics, Throttle},
+};
+
+/// A reader's way into one subgraph's log.
+#[derive(Clone)]
+pub struct Ingest {
+    pub store: Store,
+    pub standing: watch::Receiver<Standing>,
+    pub limits: LogLimits,
+    pub dead_letters: Arc<DeadLetters>,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Ingest {
+    pub(super) fn subgraph(&self) -> &str {
+        self.store.keys().subgraph()
+    }
+
+    pub(super) fn batch(&self) -> Batch {
+        Batch::new(self.limits.max_event_size)
+    }
+
+    /// Stores the batch's dead letters, then appends it and moves the offsets past it.
+    pub(super) async fn append(
+        &self,
+        epoch: u64,
+        batch: &mut Batch,
+        moves: &[OffsetMove],
+    ) -> Result<Position, StoreError> {
+        let rejected = batch.rejected.iter();
+        try_join_all(rejected.map(|letter| self.dead_letters.store(letter))).await?;
+        // The same batch may be offered again while the log is full.
+        batch.rejected.clear();
+
+        let max_bytes = self.limits.max_bytes;
+        let head = self.store.append(epoch, max_bytes, moves, &batch.entries);
+        let head = head.await?;
+        self.metrics.ingested.increment(batch.events);
+        self.metrics.tombstones.increment(batch.tombstones);
+        for entry in &batch.entries {
+            if let NewEntry::Gap(topic, reason) = entry {
+                self.metrics.gaps.increment(1);
+                warn!(topic = &*topic.name, "events may be lost: {reason}");
+            }
+        }
+        Ok(head)
+    }
+
+    /// Waits for a full log to be trimmed. Nothing is missed meanwhile, so the watcher stays ready.
+    pub(super) async fn pause(&self) {
+        static REMINDER: LazyLock<Throttle> = LazyLock::new(Throttle::default);
+        if REMINDER.allows() {
+            warn!("ingest is paused: {}", StoreError::LogFull);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// The field of the offsets hash for one part of a topic. Only the topic can hold a space.
+pub(super) fn offset_field(topic: &Topic, part: impl std::fmt::Display) -> String {
+    format!("{} {part} {}", topic.source, topic.name)
+}

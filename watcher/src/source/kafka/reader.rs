@@ -1,0 +1,378 @@
+//! The loop that moves records from Kafka into the log.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use rdkafka::{
+    Message, Offset, TopicPartitionList,
+    consumer::{CommitMode, Consumer},
+    error::{KafkaError, RDKafkaErrorCode},
+    message::{BorrowedMessage, Headers},
+};
+use tokio::{runtime::Handle, sync::oneshot};
+use tokio_util::sync::CancellationToken;
+use tracing::{Span, debug, info, warn};
+use watcher_proto::Position;
+
+use super::{
+    ReadError,
+    anchor::{anchor_field, first_offsets},
+    client::{GroupConsumer, TIMEOUT, group_consumer, partitions},
+    commits::Commits,
+};
+use crate::{
+    config::KafkaUrl,
+    schema::Topic,
+    source::{
+        batch::Batch,
+        dead_letter::Reason,
+        ingest::{Ingest, offset_field},
+    },
+    store::{EventFields, OffsetMove, StoreError},
+    telemetry::Condition,
+};
+
+const POLL: Duration = Duration::from_millis(100);
+const COMMIT_EVERY: Duration = Duration::from_millis(250);
+const PROBE_EVERY: Duration = Duration::from_secs(2);
+
+/// The next offset to log, by index into the reader's topics and partition.
+type Offsets = BTreeMap<(usize, i32), i64>;
+
+pub struct Reader {
+    pub url: KafkaUrl,
+    pub group: String,
+    pub topics: Vec<Topic>,
+    pub ingest: Ingest,
+    pub condition: Condition,
+}
+
+impl Reader {
+    pub async fn run(self, stop: CancellationToken) {
+        let (runtime, span) = (Handle::current(), Span::current());
+        let (running, finished) = oneshot::channel::<()>();
+        // Not `spawn_blocking`: closing a consumer can hang, and the runtime would wait for it.
+        std::thread::spawn(move || {
+            let (_running, _entered) = (running, span.enter());
+            while !stop.is_cancelled() {
+                if let Err(error) = self.consume(&runtime, &stop) {
+                    self.condition.fail(error);
+                    std::thread::sleep(PROBE_EVERY);
+                }
+            }
+        });
+        let _ = finished.await;
+    }
+
+    /// Runs one consumer until it is stopped or librdkafka gives it up.
+    fn consume(&self, runtime: &Handle, stop: &CancellationToken) -> Result<(), KafkaError> {
+        let consumer = group_consumer(&self.url, &self.group)?;
+        let names: Vec<&str> = self.topics.iter().map(|topic| &*topic.name).collect();
+        consumer.subscribe(&names)?;
+        let mut session = Session {
+            reader: self,
+            consumer,
+            runtime,
+            epoch: 0,
+            earlier: HashMap::new(),
+            reading: None,
+            out_of_range: false,
+            missing: HashSet::new(),
+            probe_at: Instant::now(),
+        };
+        while !stop.is_cancelled() {
+            if let Err(error) = session.turn() {
+                session.recover(error)?;
+            }
+        }
+        session.commit();
+        Ok(())
+    }
+}
+
+struct Session<'a> {
+    reader: &'a Reader,
+    consumer: GroupConsumer,
+    runtime: &'a Handle,
+    /// The epoch in which every topic was last seen to be anchored.
+    epoch: u64,
+    /// The stored offsets as they were when this consumer started.
+    earlier: HashMap<String, String>,
+    /// `None` while nothing is being fetched.
+    reading: Option<Reading>,
+    out_of_range: bool,
+    missing: HashSet<usize>,
+    probe_at: Instant,
+}
+
+struct Reading {
+    offsets: Offsets,
+    /// Where the log ended when it had reached those offsets.
+    head: Position,
+    commits: Commits<Offsets>,
+    commit_at: Instant,
+}
+
+impl Session<'_> {
+    fn turn(&mut self) -> Result<(), ReadError> {
+        let epoch = self.reader.ingest.standing.borrow().epoch;
+        if Instant::now() >= self.probe_at {
+            self.probe()?;
+        }
+        if epoch == 0 {
+            return Err(StoreError::NewEpoch.into());
+        }
+        if epoch != self.epoch {
+            self.reading = None;
+            self.anchor(epoch)?;
+        }
+        if self.reading.is_none() || self.consumer.context().has_changed() {
+            self.start_reading()?;
+            self.reader.condition.pass();
+        }
+        self.read_batch()?;
+        let is_due = |reading: &Reading| Instant::now() >= reading.commit_at;
+        if self.reading.as_ref().is_some_and(is_due) {
+            self.commit();
+        }
+        Ok(())
+    }
+
+    /// Stops fetching, and goes on polling so that the group does not think this member dead.
+    fn recover(&mut self, error: ReadError) -> Result<(), KafkaError> {
+        self.reading = None;
+        self.consumer.assign(&TopicPartitionList::new())?;
+        let resume_at = Instant::now() + POLL;
+        while let Some(wait) = resume_at.checked_duration_since(Instant::now()) {
+            self.consumer.poll(wait);
+        }
+        match (error, self.consumer.context().take_complaint()) {
+            (ReadError::Store(StoreError::Overtaken | StoreError::NewEpoch), _) => {}
+            (ReadError::Kafka(_), _) if self.out_of_range && self.reader.condition.holds() => {}
+            (ReadError::Kafka(e), Some(why)) => self.reader.condition.fail(format!("{e}: {why}")),
+            (error, _) => self.reader.condition.fail(error),
+        }
+        let fatal = self.consumer.client().fatal_error();
+        fatal.map_or(Ok(()), |(code, _)| Err(KafkaError::Global(code)))
+    }
+
+    /// Shows that the brokers answer, and names the topics that do not exist yet.
+    fn probe(&mut self) -> Result<(), KafkaError> {
+        let is_first = self.epoch == 0;
+        for (index, topic) in self.reader.topics.iter().enumerate() {
+            if index > 0 && !is_first && !self.missing.contains(&index) {
+                continue;
+            }
+            let topic = &*topic.name;
+            if partitions(&self.consumer, topic)?.is_some() {
+                if self.missing.remove(&index) {
+                    info!("the Kafka topic {topic} now exists");
+                }
+            } else if self.missing.insert(index) {
+                warn!("the Kafka topic {topic} does not exist yet; waiting for it");
+            }
+        }
+        self.probe_at = Instant::now() + PROBE_EVERY;
+        Ok(())
+    }
+
+    fn anchor(&mut self, epoch: u64) -> Result<(), ReadError> {
+        let stored = self.stored_offsets()?;
+        for topic in &self.reader.topics {
+            if !stored.contains_key(&anchor_field(topic)) {
+                let moves = first_offsets(&self.consumer, topic, &self.earlier)?;
+                self.append(epoch, self.reader.ingest.batch(), &moves)?;
+            }
+        }
+        if self.earlier.is_empty() {
+            self.earlier = self.stored_offsets()?;
+        }
+        self.epoch = epoch;
+        Ok(())
+    }
+
+    /// Fetches the granted partitions from where the log has them.
+    fn start_reading(&mut self) -> Result<(), ReadError> {
+        let Reader { topics, ingest, .. } = self.reader;
+        let granted = self.consumer.context().take_grant();
+        let stored = self.stored_offsets()?;
+        let (mut offsets, mut assignment) = (Offsets::new(), TopicPartitionList::new());
+        for (name, partition) in granted {
+            let Some(index) = topics.iter().position(|topic| *topic.name == name) else {
+                continue;
+            };
+            let field = offset_field(&topics[index], partition);
+            let mut offset = stored.get(&field).and_then(|text| text.parse().ok());
+            if let (Some(stored), true) = (offset, self.out_of_range) {
+                offset = Some(self.bring_into_range(&topics[index], partition, stored)?);
+            }
+            offsets.extend(offset.map(|offset| ((index, partition), offset)));
+            let start = offset.map_or(Offset::Beginning, Offset::Offset);
+            assignment.add_partition_offset(&name, partition, start)?;
+        }
+        self.out_of_range = false;
+        self.reading = Some(Reading {
+            offsets,
+            head: self.runtime.block_on(ingest.store.head())?,
+            commits: Commits::new(),
+            commit_at: Instant::now(),
+        });
+        ingest
+            .metrics
+            .kafka_partitions
+            .set(assignment.count() as f64);
+        Ok(self.consumer.assign(&assignment)?)
+    }
+
+    /// Moves an offset that the partition no longer has to the nearest that it does, with a gap.
+    fn bring_into_range(
+        &self,
+        topic: &Topic,
+        partition: i32,
+        offset: i64,
+    ) -> Result<i64, ReadError> {
+        let (first, end) = self
+            .consumer
+            .fetch_watermarks(&topic.name, partition, TIMEOUT)?;
+        let nearest = offset.min(end).max(first);
+        if nearest != offset {
+            let mut batch = self.reader.ingest.batch();
+            batch.push_gap(topic, "Kafka no longer has the records that were next");
+            let change = offset_move(topic, partition, Some(offset), nearest);
+            self.append(self.epoch, batch, &[change])?;
+        }
+        Ok(nearest)
+    }
+
+    /// Waits briefly for one record, takes all that have arrived, and appends them.
+    fn read_batch(&mut self) -> Result<(), ReadError> {
+        let (mut batch, mut reached, mut wait) = (self.reader.ingest.batch(), Offsets::new(), POLL);
+        while !batch.is_full()
+            && !self.consumer.context().has_changed()
+            && let Some(polled) = self.consumer.poll(std::mem::take(&mut wait))
+        {
+            match polled {
+                Ok(message) => self.push(&mut batch, &mut reached, &message),
+                Err(error) => match error.rdkafka_error_code() {
+                    Some(RDKafkaErrorCode::UnknownTopicOrPartition) => {}
+                    Some(RDKafkaErrorCode::BrokerTransportFailure) => debug!("Kafka: {error}"),
+                    code => {
+                        self.out_of_range |= code == Some(RDKafkaErrorCode::AutoOffsetReset);
+                        self.probe_at = Instant::now();
+                        return Err(error.into());
+                    }
+                },
+            }
+        }
+
+        let Some(mut reading) = self.reading.take() else {
+            return Ok(());
+        };
+        if !reached.is_empty() {
+            let change = |(key @ (index, partition), &next): (&(usize, i32), &i64)| {
+                let from = reading.offsets.get(key).copied();
+                offset_move(&self.reader.topics[*index], *partition, from, next)
+            };
+            let moves: Vec<_> = reached.iter().map(change).collect();
+            reading.head = self.append(self.epoch, batch, &moves)?;
+            reading.offsets.append(&mut reached);
+        }
+        self.reading = Some(reading);
+        Ok(())
+    }
+
+    fn push(&self, batch: &mut Batch, reached: &mut Offsets, message: &BorrowedMessage<'_>) {
+        let (topics, name) = (&self.reader.topics, message.topic());
+        let Some(index) = topics.iter().position(|topic| &*topic.name == name) else {
+            return;
+        };
+        reached.insert((index, message.partition()), message.offset() + 1);
+        let Some(data) = message.payload() else {
+            return batch.push_tombstone();
+        };
+
+        let origin = format!("{}:{}", message.partition(), message.offset());
+        let mut record = EventFields {
+            origin: origin.as_bytes(),
+            data,
+            key: message.key(),
+            headers: Vec::new(),
+        };
+        // rdkafka panics on a header name that is not UTF-8, and has no call that does not.
+        match catch_unwind(AssertUnwindSafe(|| record.headers = headers(message))) {
+            Ok(()) => batch.push(&topics[index], &record),
+            Err(_) => {
+                let detail = "a header's name is not UTF-8".to_owned();
+                batch.reject(&topics[index], &record, Reason::Undecodable, detail);
+            }
+        }
+    }
+
+    fn commit(&mut self) {
+        let (Some(reading), now) = (&mut self.reading, Instant::now()) else {
+            return;
+        };
+        reading.commit_at = now + COMMIT_EVERY;
+        reading.commits.note(reading.head, reading.offsets.clone());
+        let delivered = self.reader.ingest.standing.borrow().delivered;
+        let due = delivered.and_then(|delivered| reading.commits.poll(delivered, now));
+        let Some(offsets) = due.filter(|offsets| !offsets.is_empty()) else {
+            return;
+        };
+        let mut list = TopicPartitionList::new();
+        let listed = offsets.iter().try_for_each(|(&(index, partition), &next)| {
+            let topic = &self.reader.topics[index].name;
+            list.add_partition_offset(topic, partition, Offset::Offset(next))
+        });
+        if let Err(error) = listed.and_then(|()| self.consumer.commit(&list, CommitMode::Async)) {
+            debug!("cannot commit to Kafka: {error}");
+        }
+    }
+
+    /// A briefly full log is waited for here, which keeps what has been fetched.
+    fn append(
+        &self,
+        epoch: u64,
+        mut batch: Batch,
+        moves: &[OffsetMove],
+    ) -> Result<Position, StoreError> {
+        let (ingest, give_up_at) = (&self.reader.ingest, Instant::now() + TIMEOUT);
+        self.runtime.block_on(async {
+            loop {
+                match ingest.append(epoch, &mut batch, moves).await {
+                    Err(StoreError::LogFull) if Instant::now() < give_up_at => ingest.pause().await,
+                    result => return result,
+                }
+            }
+        })
+    }
+
+    fn stored_offsets(&self) -> Result<HashMap<String, String>, StoreError> {
+        self.runtime.block_on(self.reader.ingest.store.offsets())
+    }
+}
+
+fn offset_move(topic: &Topic, partition: i32, from: Option<i64>, to: i64) -> OffsetMove {
+    OffsetMove {
+        field: offset_field(topic, partition),
+        expected: from.map(|offset| offset.to_string()),
+        new: to.to_string(),
+    }
+}
+
+fn headers(message: &BorrowedMessage<'_>) -> Vec<(Bytes, Bytes)> {
+    let headers = message.headers().into_iter().flat_map(Headers::iter);
+    let copy = Bytes::copy_from_slice;
+    headers
+        .map(|header| {
+            (
+                copy(header.key.as_bytes()),
+                copy(header.value.unwrap_or(b"")),
+            )
+        })
+        .collect()
+}
