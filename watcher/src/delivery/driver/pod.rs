@@ -1,0 +1,104 @@
+//! One task per router pod sends its requests, over a pool of connections.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use tokio::{sync::Notify, time::timeout};
+
+use super::{connection::Connection, shared::Shared};
+use crate::delivery::engine::{Answer, Origin, PodId, Request, Ticket};
+
+/// Well under the five seconds after which Hive's routers close an idle connection.
+const MAX_IDLE: Duration = Duration::from_secs(3);
+/// Each new connection looks its host up, so this is how long an old address can stay in use.
+const MAX_AGE: Duration = Duration::from_secs(60);
+
+struct Exchange {
+    ticket: Ticket,
+    answer: Answer,
+    /// If it can be used again.
+    connection: Option<Connection>,
+}
+
+pub async fn serve(shared: Arc<Shared>, pod: PodId, origin: Arc<Origin>, ready: Arc<Notify>) {
+    let mut in_flight = FuturesUnordered::new();
+    let mut finished: Vec<Exchange> = Vec::new();
+    // The most recently used is last, so that those which are not needed grow old and close.
+    let mut idle: VecDeque<(Connection, Instant)> = VecDeque::new();
+    let mut tidy = tokio::time::interval(Duration::from_secs(1));
+    loop {
+        let clock = Instant::now();
+        while idle
+            .front()
+            .is_some_and(|(_, since)| clock - *since > MAX_IDLE)
+        {
+            idle.pop_front();
+        }
+        shared.with(|engine, now| {
+            for exchange in finished.drain(..) {
+                engine.handle_answer(&exchange.ticket, &exchange.answer, now);
+                if let Answer::Failed(_) = exchange.answer {
+                    // The pod may have moved, and then its other connections lead nowhere either.
+                    idle.clear();
+                }
+                let young = exchange
+                    .connection
+                    .filter(|c| clock - c.opened_at < MAX_AGE);
+                idle.extend(young.map(|connection| (connection, clock)));
+            }
+            while let Some(request) = engine.poll_request(pod, now) {
+                let connection = idle.pop_back().map(|(connection, _)| connection);
+                in_flight.push(exchange(
+                    &origin,
+                    connection,
+                    request,
+                    shared.callback_timeout,
+                ));
+            }
+        });
+        tokio::select! {
+            Some(first) = in_flight.next() => {
+                finished.push(first);
+                finished.extend(std::iter::from_fn(|| in_flight.next().now_or_never()?));
+            }
+            () = ready.notified() => {}
+            _ = tidy.tick(), if !idle.is_empty() => {}
+        }
+    }
+}
+
+async fn exchange(
+    origin: &Origin,
+    pooled: Option<Connection>,
+    request: Request,
+    limit: Duration,
+) -> Exchange {
+    let send = async {
+        if let Some(connection) = pooled.filter(Connection::is_open) {
+            match connection.send(origin, &request).await {
+                // The router may have closed it just then, and a check can be sent twice.
+                Err(_) if request.ticket.is_check() => {}
+                result => return result,
+            }
+        }
+        // Boxed, so that the common case does not carry a TLS handshake's state around.
+        Box::pin(Connection::open(origin))
+            .await?
+            .send(origin, &request)
+            .await
+    };
+    let (answer, connection) = match timeout(limit, send).await {
+        Ok(Ok(answered)) => answered,
+        Ok(Err(error)) => (Answer::Failed(format!("{error:#}")), None),
+        Err(_) => (Answer::Failed(format!("no answer in {limit:?}")), None),
+    };
+    Exchange {
+        ticket: request.ticket,
+        answer,
+        connection,
+    }
+}

@@ -1,0 +1,270 @@
+//! Turns records into subscriptions, and keeps them bound to the current schema.
+
+use std::{sync::Arc, time::Duration};
+
+use tracing::{debug, warn};
+use watcher_proto::{Cursor, InvalidRecord, Position, Record, callback::CallbackDetails};
+
+use super::{
+    Engine, Moment, Signal, SubId,
+    checkpoint::Listed,
+    dispatch::Feed,
+    identity::Identity,
+    lifecycle::Lifecycle,
+    ownership::Phase,
+    pod::Origin,
+    subscription::{Binding, Ending, State, Subscription},
+};
+use crate::{
+    schema::Schema,
+    store::{Located, Registration, ShardId, StoredRecord},
+    telemetry::EndReason,
+};
+
+const REBINDS_PER_TURN: usize = 256;
+
+/// How a subscription came to this watcher's notice.
+#[derive(Clone, Copy, Debug)]
+pub enum Arrival {
+    /// Its registration is at this position of the log.
+    Registered(Position),
+    /// Its shard's checkpoint lists it, with its own position if it has one.
+    Listed(Option<Position>),
+}
+
+impl Engine {
+    /// Takes a subscription on. `stored` is `None` if its record has expired or been replaced.
+    pub fn handle_arrival(
+        &mut self,
+        registration: &Registration,
+        arrival: Arrival,
+        stored: Option<StoredRecord>,
+        now: Moment,
+    ) {
+        let key = registration.key;
+        let shard = self.shards[ShardId::of(key).index()].as_mut();
+        let Some(shard) = shard.filter(|shard| shard.phase >= Phase::Loading) else {
+            return;
+        };
+        let registered = match arrival {
+            Arrival::Registered(position) if position <= shard.floor => return,
+            Arrival::Registered(position) => position,
+            Arrival::Listed(_) => shard.floor,
+        };
+        if let Some(&id) = shard.members.get(&key) {
+            let present = &self.subscriptions[id];
+            if present.identity.nonce() == registration.nonce || present.registered >= registered {
+                return;
+            }
+            self.end(id, EndReason::Replaced);
+        } else if let (Arrival::Listed(_), None) = (arrival, &stored) {
+            shard.delisted.push(key);
+        }
+
+        let Some(StoredRecord { record, ttl_left }) = stored else {
+            return;
+        };
+        let (record, flaw) = match record {
+            Ok(record) => (record, None),
+            Err(InvalidRecord { reason, callback }) => match callback {
+                Some(callback) => (bare_record(registration, *callback), Some(reason)),
+                None => return self.discard(registration, &reason),
+            },
+        };
+        let url = match self.allowed.check(&record.callback.callback_url) {
+            Ok(url) => url,
+            Err(refusal) => return self.discard(registration, &refusal.to_string()),
+        };
+        let bound = match flaw {
+            Some(reason) => Err(Ending::new(EndReason::Rejected, reason)),
+            None => self.bind(&record, arrival, registered),
+        };
+        if let Err(ending) = &bound
+            && ending.reason == EndReason::Rejected
+            && self.refusal_log.allows()
+        {
+            warn!(%key, "rejected a subscription: {}", ending.message);
+        }
+
+        let unix_ms = self.unix_ms(now);
+        let expiry = |at: u64| now + Duration::from_millis(at.saturating_sub(unix_ms));
+        let expires_at = record.expires_at.map_or(Moment::NEVER, expiry);
+        let interval_ms = record.callback.heartbeat_interval_ms;
+        let mut lifecycle = Lifecycle::new(interval_ms, ttl_left, expires_at, now);
+        let (pod, is_new_pod) = self.join_pod(Origin::of(&url));
+        // A new pod is checked at once, because its answer says whether it takes batches.
+        if matches!(arrival, Arrival::Registered(_)) && !is_new_pod {
+            let age = Duration::from_millis(unix_ms.saturating_sub(record.created_at));
+            lifecycle.defer_check(age, &mut self.rng);
+        }
+
+        let path = &url[url::Position::BeforePath..url::Position::AfterQuery];
+        let (state, scanned) = match bound {
+            Ok((binding, start)) => (State::Open(binding), start),
+            Err(ending) => {
+                lifecycle.start_closing(now);
+                (State::Closing(Box::new(ending)), registered)
+            }
+        };
+        let subscription = Subscription {
+            key,
+            identity: Identity::new(&record, path),
+            pod,
+            state,
+            lifecycle,
+            wake_at: Moment::NEVER,
+            registered,
+            feed: Feed::None,
+            scanned,
+            backlog: None,
+            previous: None,
+            listed: match arrival {
+                Arrival::Registered(_) => Listed::No,
+                Arrival::Listed(position) => Listed::At(position),
+            },
+            is_watched: false,
+        };
+        self.insert(subscription, now);
+    }
+
+    fn insert(&mut self, subscription: Subscription, now: Moment) {
+        let (key, shard) = (subscription.key, subscription.shard());
+        let is_resume =
+            subscription.listed == Listed::No && subscription.scanned < subscription.registered;
+        let id = self.subscriptions.insert(subscription);
+        if let Some(shard) = &mut self.shards[shard.index()] {
+            shard.members.insert(key, id);
+        }
+        debug!(%key, is_resume, "subscription started");
+        self.metrics.started.increment(1);
+        if is_resume {
+            self.join_feed(id, Feed::Gathering);
+            self.admit_gathered(now);
+        } else {
+            self.seek(id);
+        }
+        self.watch(id);
+        self.advance(id, now);
+    }
+
+    /// Drops a record whose router cannot be told. Without heartbeats, its stream ends.
+    fn discard(&mut self, registration: &Registration, reason: &str) {
+        if self.refusal_log.allows() {
+            warn!(key = %registration.key, "dropped a subscription: {reason}");
+        }
+        self.metrics.ended(EndReason::Rejected).increment(1);
+        self.upkeep.deletions.push(registration.clone());
+        if let Some(shard) = &mut self.shards[ShardId::of(registration.key).index()] {
+            shard.delisted.push(registration.key);
+        }
+    }
+
+    /// What the schema makes of a record, and the position after which its events begin.
+    fn bind(
+        &self,
+        record: &Record,
+        arrival: Arrival,
+        registered: Position,
+    ) -> Result<(Binding, Position), Ending> {
+        let (name, forced) = (
+            record.operation_name.as_deref(),
+            record.forced_match.as_deref(),
+        );
+        let prepared = self
+            .schema
+            .prepare(&record.query, name, &record.variables, forced);
+        if let Arrival::Listed(position) = arrival {
+            let prepared = prepared.map_err(|error| Ending::new(EndReason::SchemaReload, error))?;
+            return match self.epochs.locate(position.unwrap_or(registered)) {
+                Located::Kept => Ok((prepared.into(), position.unwrap_or(registered))),
+                Located::Forgotten(fork) => Ok((prepared.into(), fork)),
+                Located::Gone(_) => Err(Ending::cursor_expired()),
+            };
+        }
+
+        if self.is_full() {
+            let message = "The watcher is at its limit of subscriptions.";
+            return Err(Ending::new(EndReason::Rejected, message));
+        }
+        let mut prepared = prepared.map_err(|error| Ending::new(EndReason::Rejected, error))?;
+        let (after, binding) = (prepared.after.take(), Binding::from(prepared));
+        let start = after.map_or(Ok(registered), |text| {
+            self.resume(&text, &binding, registered)
+        })?;
+        Ok((binding, start))
+    }
+
+    /// Where a client's cursor leads. Whether the log still reaches that far, the sweep finds out.
+    fn resume(
+        &self,
+        text: &str,
+        binding: &Binding,
+        registered: Position,
+    ) -> Result<Position, Ending> {
+        let is_ours =
+            |cursor: &Cursor| cursor.log == self.rules.log && cursor.position <= registered;
+        let Some(Cursor { position, .. }) = text.parse().ok().filter(is_ours) else {
+            let message = "This is not a cursor of this subgraph's event log. \
+                           Query afresh and subscribe from the head.";
+            return Err(Ending::new(EndReason::CursorInvalid, message));
+        };
+        let mut topics = binding.filter.topics().iter();
+        let can_replay = topics.all(|topic| self.rules.replayable.contains(&*topic.source));
+        match self.epochs.locate(position) {
+            Located::Kept if self.epochs.contains(position.epoch) => Ok(position),
+            Located::Forgotten(fork) if can_replay => Ok(fork),
+            _ => Err(Ending::cursor_expired()),
+        }
+    }
+
+    /// Starts moving every subscription to a new schema, a few at each turn of the timer.
+    pub fn handle_schema(&mut self, schema: Arc<Schema>) {
+        self.schema = schema;
+        self.stale = self.subscriptions.keys().collect();
+        self.signals.push_back(Signal::Timer);
+    }
+
+    pub(super) fn rebind_some(&mut self, now: Moment) {
+        let rest = self.stale.len().saturating_sub(REBINDS_PER_TURN);
+        for id in self.stale.split_off(rest) {
+            self.rebind(id, now);
+        }
+    }
+
+    fn rebind(&mut self, id: SubId, now: Moment) {
+        let Some(subscription) = self.subscriptions.get(id) else {
+            return;
+        };
+        let Some(Binding { operation, .. }) = subscription.binding() else {
+            return;
+        };
+        let (identity, feed) = (&subscription.identity, subscription.feed);
+        let (variables, forced) = (identity.variables(), identity.forced_match());
+        match self
+            .schema
+            .prepare(operation.query(), operation.name(), variables, forced)
+        {
+            Ok(prepared) => {
+                self.leave_feed(id);
+                self.subscriptions[id].state = State::Open(prepared.into());
+                self.join_feed(id, feed);
+            }
+            Err(error) => self.close(id, Ending::new(EndReason::SchemaReload, error), now),
+        }
+    }
+}
+
+/// Enough of a record to send its subscriber a `complete`.
+fn bare_record(registration: &Registration, callback: CallbackDetails) -> Record {
+    Record {
+        nonce: registration.nonce.clone(),
+        subgraph: String::new(),
+        callback,
+        query: String::new(),
+        operation_name: None,
+        variables: String::new(),
+        forced_match: None,
+        created_at: 0,
+        expires_at: None,
+    }
+}

@@ -1,0 +1,189 @@
+//! What the store's scripts do, in memory.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    time::Duration,
+};
+
+use watcher_proto::{Position, Record, SubscriptionKey};
+
+use crate::{
+    delivery::engine::Moment,
+    schema::Topic,
+    store::{
+        Bid, Checkpoint, Epochs, EventFields, EventFrames, ItemKind, LEASE, Lease, LeaseReply,
+        Listing, LogItem, LoggedEvent, RecordChange, RecordState, Registration, ShardId,
+        ShardMarks, StoredRecord,
+    },
+};
+
+const BEGINNING: Position = Position {
+    epoch: 1,
+    millis: 0,
+    sequence: 0,
+    index: 0,
+};
+
+#[derive(Default)]
+pub struct Redis {
+    pub now: Moment,
+    /// All that was ever published. An event's number is its index.
+    pub events: Vec<Published>,
+    /// The subscription's key and the event's cursor.
+    pub dead_letters: HashSet<(String, String)>,
+    pub trimmed: Position,
+    pub marks: HashMap<ShardId, ShardMarks>,
+    pub lists: HashMap<ShardId, BTreeMap<SubscriptionKey, Listing>>,
+    log: Vec<LogItem>,
+    records: HashMap<SubscriptionKey, Record>,
+    /// When each member's lease ends, and whether it is leaving.
+    members: BTreeMap<String, (Moment, bool)>,
+    leases: HashMap<ShardId, (String, u64)>,
+    last_token: u64,
+}
+
+pub struct Published {
+    pub position: Position,
+    pub key: u8,
+}
+
+impl Redis {
+    pub fn epochs() -> Epochs {
+        Epochs::new(vec![BEGINNING]).unwrap()
+    }
+
+    pub fn unix_ms(now: Moment) -> u64 {
+        now.since(Moment::default()).as_millis() as u64 + 1
+    }
+
+    pub fn end(&self) -> Position {
+        self.log.last().map_or(BEGINNING, |item| item.position)
+    }
+
+    fn append(&mut self, kind: ItemKind) -> Position {
+        let position = Position {
+            millis: Self::unix_ms(self.now),
+            sequence: self.log.len() as u32,
+            ..BEGINNING
+        };
+        self.log.push(LogItem { position, kind });
+        position
+    }
+
+    pub fn publish(&mut self, topic: &str, keys: &[u8]) {
+        let (source, name) = ("default".into(), topic.into());
+        let topic = Topic { source, name };
+        for &key in keys {
+            let data = format!(r#"{{"number":{},"key":{key}}}"#, self.events.len());
+            let mut frames = EventFrames::default();
+            frames.push(&EventFields {
+                data: data.as_bytes(),
+                ..EventFields::default()
+            });
+            let event = LoggedEvent::split(&topic, frames.into()).unwrap().remove(0);
+            let position = self.append(ItemKind::Event(event));
+            self.events.push(Published { position, key });
+        }
+    }
+
+    pub fn register(&mut self, record: Record) -> Position {
+        let (key, nonce) = (record.key(), record.nonce.clone());
+        self.records.insert(key, record);
+        self.append(ItemKind::Register(Registration { key, nonce }))
+    }
+
+    /// Up to `count` items, and whether the log ends with them.
+    pub fn read(&self, after: Position, count: usize) -> (Vec<LogItem>, bool) {
+        let after = after.max(self.trimmed);
+        let rest = &self.log[self.log.partition_point(|item| item.position <= after)..];
+        (
+            rest.iter().take(count).cloned().collect(),
+            rest.len() < count,
+        )
+    }
+
+    /// Drops all that every shard has read, as a full log does.
+    pub fn trim(&mut self) {
+        let read = |shard| self.marks.get(&shard).map(|marks| marks.read);
+        let floor = ShardId::all().map(read).min().flatten();
+        self.trimmed = self.trimmed.max(floor.unwrap_or_default());
+    }
+
+    pub fn record(&self, registration: &Registration) -> Option<StoredRecord> {
+        self.records
+            .get(&registration.key)
+            .map(|record| StoredRecord {
+                record: Ok(record.clone()),
+                ttl_left: Duration::from_secs(60),
+            })
+    }
+
+    pub fn change(&mut self, change: &RecordChange) -> RecordState {
+        let key = change.registration().key;
+        match change {
+            RecordChange::Delete(_) => drop(self.records.remove(&key)),
+            RecordChange::Restore(_, record) => drop(self.records.insert(key, *record.clone())),
+            RecordChange::Renew(..) if self.records.contains_key(&key) => {}
+            RecordChange::Renew(..) => return RecordState::Missing,
+        }
+        RecordState::Present
+    }
+
+    pub fn settle(&mut self, bid: &Bid<'_>) -> LeaseReply {
+        let me = bid.member.to_owned();
+        self.members.retain(|_, (until, _)| *until >= self.now);
+        self.members
+            .insert(me.clone(), (self.now + LEASE, bid.leaving));
+        let mut held = Vec::new();
+        for shard in ShardId::all() {
+            let (holder, token) = self.leases.entry(shard).or_default();
+            let is_free = *holder == me || !self.members.contains_key(holder);
+            match bid.held.iter().find(|lease| lease.shard == shard) {
+                Some(lease) if lease.token == *token => {}
+                None if is_free && bid.wanted.contains(shard) => {
+                    self.last_token += 1;
+                    (*holder, *token) = (me.clone(), self.last_token);
+                }
+                _ if *holder == me => holder.clear(),
+                _ => {}
+            }
+            let token = *token;
+            held.extend((*holder == me).then_some(Lease { shard, token }));
+        }
+        let serving = self.members.iter().filter(|(_, (_, leaving))| !leaving);
+        LeaseReply {
+            unix_ms: Self::unix_ms(self.now),
+            epochs: Self::epochs(),
+            members: serving.map(|(member, _)| member.clone()).collect(),
+            held,
+            unowned: 0,
+            delivered: None,
+        }
+    }
+
+    pub fn holds(&self, member: &str, shard: ShardId) -> bool {
+        self.leases
+            .get(&shard)
+            .is_some_and(|(holder, _)| holder == member)
+    }
+
+    pub fn checkpoint(&mut self, member: &str, checkpoint: &Checkpoint) {
+        let Lease { shard, token } = checkpoint.lease;
+        if self.leases[&shard] != (member.to_owned(), token) {
+            return;
+        }
+        let list = self.lists.entry(shard).or_default();
+        for (key, listing) in &checkpoint.changes {
+            match listing {
+                Some(listing) => list.insert(*key, listing.clone()),
+                None => list.remove(key),
+            };
+        }
+        self.marks.insert(shard, checkpoint.marks);
+    }
+
+    /// Whether no shard lists anything. A record that a crash left behind goes by its TTL.
+    pub fn is_clean(&self) -> bool {
+        self.lists.values().all(BTreeMap::is_empty)
+    }
+}

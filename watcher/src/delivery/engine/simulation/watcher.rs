@@ -1,0 +1,224 @@
+//! What the driver does, in steps whose order and size are random.
+
+use std::{sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use watcher_proto::{Keyspace, LogTag};
+
+use super::{redis::Redis, router::Router};
+use crate::{
+    config::DeliverySettings,
+    delivery::engine::{Answer, Arrival, Engine, Moment, PodId, Request, Rules, Signal, Ticket},
+    schema::Schema,
+    store::{Bid, ItemKind, Registration, ShardId, ShardSet},
+    telemetry::Metrics,
+};
+
+pub struct Watcher {
+    pub is_leaving: bool,
+    pub frozen_until: Moment,
+    name: String,
+    rng: Rng,
+    engine: Engine,
+    share: ShardSet,
+    ticks: u32,
+    /// The pods that the engine has asked to be polled.
+    awake: Vec<PodId>,
+    /// The router has dealt with these, and the answers are on their way.
+    in_flight: Vec<(Ticket, Answer)>,
+}
+
+pub fn log_tag() -> LogTag {
+    Keyspace::new("", "simulation").unwrap().tag()
+}
+
+impl Watcher {
+    pub fn new(seed: u64, schema: Arc<Schema>, redis: &Redis) -> Self {
+        let rules = Rules {
+            subgraph: "simulation".to_owned(),
+            log: log_tag(),
+            replayable: Default::default(),
+            settings: DeliverySettings {
+                allow_callback: Vec::new(),
+                max_retries: 2,
+                max_rate: 500,
+                max_lag: Duration::from_secs(300),
+                callback_timeout: Duration::from_secs(5),
+                max_connections: 16,
+                max_subscriptions: 1000,
+            },
+        };
+        let mut engine = Engine::new(rules, schema, Arc::new(Metrics::new("simulation")), seed);
+        engine.handle_epochs(Redis::epochs(), redis.now);
+        engine.handle_log_end(redis.end());
+        Self {
+            is_leaving: false,
+            frozen_until: Moment::default(),
+            name: format!("{seed:x}"),
+            rng: Rng::with_seed(seed),
+            engine,
+            share: ShardSet::default(),
+            ticks: 0,
+            awake: Vec::new(),
+            in_flight: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let engine = &self.engine;
+        engine.subscriptions.is_empty() && engine.pods.is_empty() && engine.queued.bytes() == 0
+    }
+
+    /// Returns whether it still runs.
+    pub fn tick(&mut self, redis: &mut Redis, router: &mut Router, now: Moment) -> bool {
+        if now < self.frozen_until {
+            return true;
+        }
+        if self.ticks.is_multiple_of(4) && !self.renew(redis, now) {
+            return false;
+        }
+        self.ticks += 1;
+        self.engine.handle_timeout(now);
+        for _ in 0..12 {
+            match self.rng.u8(..12) {
+                0 => self.adopt(redis, now),
+                1 | 2 => self.tail(redis, now),
+                3 | 4 => self.sweep(redis, now),
+                5 if self.engine.holds_lease(now) => self.keep_books(redis, now),
+                _ => self.call_back(redis, router, now),
+            }
+        }
+        true
+    }
+
+    fn renew(&mut self, redis: &mut Redis, now: Moment) -> bool {
+        let bid = Bid {
+            member: &self.name,
+            epoch: 1,
+            held: self.engine.leases(),
+            wanted: if self.is_leaving {
+                ShardSet::default()
+            } else {
+                self.share
+            },
+            leaving: self.is_leaving,
+        };
+        let reply = redis.settle(&bid);
+        let rank = reply.members.iter().position(|member| *member == self.name);
+        let is_mine =
+            |shard: &ShardId| rank.is_some_and(|rank| shard.index() % reply.members.len() == rank);
+        self.share = ShardId::all().filter(is_mine).collect();
+        self.engine.handle_lease(&bid, &reply, now, now);
+        self.engine.handle_share(self.share, false, now);
+        !(bid.leaving && bid.held.is_empty())
+    }
+
+    fn adopt(&mut self, redis: &Redis, now: Moment) {
+        for lease in self.engine.poll_adoptions() {
+            let marks = redis.marks.get(&lease.shard).copied();
+            let (start, end) = self.engine.handle_marks(lease, marks).unwrap();
+            if self.rng.u8(..16) == 0 {
+                self.tail(redis, now);
+            }
+            for item in redis.read(start, usize::MAX).0 {
+                if let ItemKind::Register(found) = &item.kind
+                    && ShardId::of(found.key) == lease.shard
+                    && item.position <= end
+                {
+                    let arrival = Arrival::Registered(item.position);
+                    self.engine
+                        .handle_arrival(found, arrival, redis.record(found), now);
+                }
+            }
+            for (&key, listing) in redis.lists.get(&lease.shard).into_iter().flatten() {
+                let (nonce, arrival) = (listing.nonce.clone(), Arrival::Listed(listing.position));
+                let found = Registration { key, nonce };
+                self.engine
+                    .handle_arrival(&found, arrival, redis.record(&found), now);
+            }
+            self.engine.handle_loaded(lease);
+        }
+    }
+
+    fn tail(&mut self, redis: &Redis, now: Moment) {
+        let (items, _) = redis.read(self.engine.tail_position(), self.rng.usize(1..400));
+        let Some(last) = items.last() else {
+            return;
+        };
+        let shards = self.engine.claim_registrations(last.position);
+        for item in &items {
+            if let ItemKind::Register(found) = &item.kind
+                && shards.contains(ShardId::of(found.key))
+            {
+                let arrival = Arrival::Registered(item.position);
+                self.engine
+                    .handle_arrival(found, arrival, redis.record(found), now);
+            }
+            self.engine.handle_tail(item, now);
+        }
+    }
+
+    fn sweep(&mut self, redis: &Redis, now: Moment) {
+        let Some(request) = self.engine.poll_page() else {
+            return;
+        };
+        let (items, is_last) = redis.read(request.after, request.entries);
+        if self.rng.bool() {
+            self.tail(redis, now);
+        }
+        self.engine.handle_trimmed(redis.trimmed, now);
+        for item in &items {
+            self.engine.handle_swept(item, now);
+        }
+        self.engine.handle_page_end(request, is_last);
+    }
+
+    fn keep_books(&mut self, redis: &mut Redis, now: Moment) {
+        while let Some((burial, letter)) = self.engine.poll_dead_letter(now) {
+            let missed_by = letter.subscription.unwrap();
+            redis.dead_letters.insert((missed_by.key, missed_by.cursor));
+            self.engine.handle_buried(burial, now);
+        }
+        for change in self.engine.poll_record_changes(1024) {
+            self.engine
+                .handle_record(change.registration(), redis.change(&change));
+        }
+        self.engine.start_checkpoint_round();
+        for shard in ShardId::all() {
+            if let Some(checkpoint) = self.engine.poll_checkpoint(shard, now) {
+                redis.checkpoint(&self.name, &checkpoint);
+                self.engine.handle_checkpointed(checkpoint.lease);
+            }
+        }
+    }
+
+    /// Takes some of the answers, in any order, and sends all that is then due.
+    fn call_back(&mut self, redis: &Redis, router: &mut Router, now: Moment) {
+        for (ticket, answer) in self.in_flight.extract_if(.., |_| self.rng.u8(..4) > 0) {
+            self.engine.handle_answer(&ticket, &answer, now);
+            self.awake.push(ticket.pod);
+        }
+        while let Some(signal) = self.engine.poll_signal() {
+            if let Signal::PodReady(pod) = signal {
+                self.awake.push(pod);
+            }
+        }
+        for pod in std::mem::take(&mut self.awake) {
+            while let Some(Request { body, ticket, .. }) = self.engine.poll_request(pod, now) {
+                for (id, _) in ticket.messages.iter().filter(|_| !ticket.is_check()) {
+                    let shard = self.engine.subscriptions[*id].shard();
+                    assert!(
+                        redis.holds(&self.name, shard),
+                        "delivered without the lease"
+                    );
+                    let mut posts = self.in_flight.iter().filter(|(other, _)| !other.is_check());
+                    let is_second =
+                        posts.any(|(other, _)| other.messages.iter().any(|m| m.0 == *id));
+                    assert!(!is_second, "two POSTs in flight for one subscription");
+                }
+                let answer = router.answer(&body, ticket.is_batch, now);
+                self.in_flight.push((ticket, answer));
+            }
+        }
+    }
+}

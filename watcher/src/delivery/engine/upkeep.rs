@@ -1,0 +1,63 @@
+//! Keeps the records in Redis in step with the subscriptions in memory.
+
+use foldhash::HashSet;
+
+use super::{Engine, SubId};
+use crate::{
+    store::{RecordChange, RecordState, Registration},
+    telemetry::EndReason,
+};
+
+#[derive(Default)]
+pub struct Upkeep {
+    pub deletions: Vec<Registration>,
+    pub renewals: HashSet<SubId>,
+    /// Those whose records Redis may have forgotten. No shard is handed over until this is empty.
+    pub restorations: Vec<SubId>,
+}
+
+impl Engine {
+    /// Up to `limit` changes to make. What they find goes to [`Self::handle_record`].
+    pub fn poll_record_changes(&mut self, limit: usize) -> Vec<RecordChange> {
+        let upkeep = &mut self.upkeep;
+        let rest = upkeep.deletions.len().saturating_sub(limit);
+        let mut changes: Vec<_> = upkeep
+            .deletions
+            .drain(rest..)
+            .map(RecordChange::Delete)
+            .collect();
+
+        while changes.len() < limit
+            && let Some(id) = upkeep.restorations.pop()
+        {
+            if let Some(subscription) = self.subscriptions.get(id)
+                && let Some(binding) = subscription.binding()
+            {
+                let (identity, interval_ms) =
+                    (&subscription.identity, subscription.lifecycle.interval_ms);
+                let record =
+                    identity.to_record(&self.rules.subgraph, &binding.operation, interval_ms);
+                changes.push(RecordChange::Restore(
+                    subscription.registration(),
+                    record.into(),
+                ));
+            }
+        }
+
+        let due = upkeep
+            .renewals
+            .extract_if(|_| true)
+            .take(limit - changes.len());
+        let due = due.filter_map(|id| self.subscriptions.get(id));
+        changes.extend(due.map(|s| RecordChange::Renew(s.registration(), s.lifecycle.ttl())));
+        changes
+    }
+
+    pub fn handle_record(&mut self, registration: &Registration, state: RecordState) {
+        match (self.find(registration), state) {
+            (Some(id), RecordState::Missing) => self.upkeep.restorations.push(id),
+            (Some(id), RecordState::Replaced) => self.end(id, EndReason::Replaced),
+            _ => {}
+        }
+    }
+}
