@@ -1,0 +1,60 @@
+//! The commands.
+
+mod dlq;
+mod run;
+mod subgraph;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{config::Settings, telemetry::LogSettings};
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  Events from streams on a local Redis (XADD orders.new * data '{\"id\":\"1\"}'):
+    watcher run --schema orders.graphql
+
+  Events from Kafka, with no subgraph code: routers subscribe at http://127.0.0.1:4001/graphql
+    watcher run --schema orders.graphql --source kafka://localhost:9092 --subgraph-listen 127.0.0.1:4001
+
+A schema binds a field to its topics, and an argument to a path in the event:
+    type Subscription {
+      newOrders(userId: ID @match(path: \"userId\")): Order! @watch(topics: [\"orders.new\"])
+    }
+
+Start more watchers with the same flags and they share the work.";
+
+/// Delivers broker events to GraphQL subscribers over Apollo's HTTP callback protocol
+#[derive(Debug, Parser)]
+#[command(name = "watcher", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Serve subscriptions until SIGTERM, then hand them to the other watchers
+    #[command(after_help = RUN_EXAMPLES)]
+    Run {
+        #[command(flatten)]
+        settings: Box<Settings>,
+        #[command(flatten)]
+        logs: LogSettings,
+    },
+    /// Look at dead letters, or give them again to the subscriptions that missed them
+    #[command(subcommand)]
+    Dlq(Box<dlq::Command>),
+}
+
+impl Cli {
+    pub async fn execute(self) -> Result<()> {
+        match self.command {
+            Command::Run { settings, logs } => {
+                logs.install()?;
+                run::run(*settings).await
+            }
+            Command::Dlq(command) => command.execute().await,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! One subgraph's parts, put together, and kept in step with its schema file.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span, error, error_span, info, warn};
+use watcher_proto::Keyspace;
+use watcher_redis::Redis;
+use watcher_subgraph::Registrar;
+
+use crate::{
+    admin::ServedSubgraph,
+    config::{SchemaFile, Settings},
+    delivery::{Delivery, DeliveryParts},
+    schema::Schema,
+    source::{Ingest, Intake, Readers, dead_letter::DeadLetters},
+    store::{Standing, Store},
+    telemetry::{Health, Metrics},
+};
+
+/// Polled, because a mounted ConfigMap changes by a swap of links that file events tend to miss.
+const RELOAD_POLL: Duration = Duration::from_millis(500);
+/// How long a new schema waits for its new topics to be read, before it is used regardless.
+const RELOAD_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Subgraph {
+    settings: Settings,
+    health: Health,
+    span: Span,
+    path: PathBuf,
+    /// The file's text when it was last tried, whether or not it was usable.
+    sdl: String,
+    schema: watch::Sender<Arc<Schema>>,
+    intake: Intake,
+    ingest: Ingest,
+    readers: Readers,
+    delivery: Delivery,
+}
+
+impl Subgraph {
+    /// Reads the schema. Nothing is logged or delivered before [`Self::run`].
+    pub fn load(file: &SchemaFile, settings: &Settings, health: &Health) -> Result<Self> {
+        let (name, infrastructure) = (&file.subgraph, &settings.infrastructure);
+        let span = error_span!("subgraph", subgraph = name);
+        let _entered = span.clone().entered();
+        let sdl = std::fs::read_to_string(&file.path)
+            .with_context(|| format!("cannot read {}", file.path.display()))?;
+        let (schema, intake) = compile(&sdl, &file.path, settings)?;
+
+        let keys = Keyspace::new(&infrastructure.redis_prefix, name)?;
+        let store = Store::new(Redis::new(&infrastructure.redis), keys);
+        let metrics = Arc::new(Metrics::new(name));
+        let dead_letters = Arc::new(DeadLetters::new(name, infrastructure, &metrics));
+        let (standing, watched_standing) = watch::channel(Standing::default());
+        let ingest = Ingest {
+            store: store.clone(),
+            standing: watched_standing,
+            limits: settings.log,
+            dead_letters: dead_letters.clone(),
+            metrics: metrics.clone(),
+        };
+        let parts = DeliveryParts {
+            store,
+            schema: schema.clone(),
+            dead_letters,
+            metrics,
+            redis: health.condition(format!("Redis at {} for {name}", infrastructure.redis)),
+            standing,
+        };
+        Ok(Self {
+            settings: settings.clone(),
+            health: health.clone(),
+            span,
+            path: file.path.clone(),
+            sdl,
+            schema: watch::Sender::new(schema),
+            readers: Readers::start(&intake, &ingest, infrastructure, health),
+            intake,
+            ingest,
+            delivery: Delivery::new(settings, parts),
+        })
+    }
+
+    pub fn served(&self) -> Result<ServedSubgraph> {
+        let (redis, keys) = (
+            Redis::new(&self.settings.infrastructure.redis),
+            self.ingest.store.keys(),
+        );
+        Ok(ServedSubgraph {
+            name: keys.subgraph().to_owned(),
+            schema: self.schema.subscribe(),
+            registrar: Registrar::new(redis, keys.clone(), self.settings.delivery.allow_list())?,
+            delivery: self.delivery.clone(),
+            bound_headers: self.settings.bound_headers.clone(),
+        })
+    }
+
+    pub async fn run(mut self, stop: CancellationToken) {
+        let (delivery, span) = (self.delivery.clone(), self.span.clone());
+        let deliver = async {
+            if !delivery.run(stop.clone()).await {
+                warn!("could not hand over in time; the shards go on from their last checkpoints");
+            }
+        };
+        let read = async {
+            stop.run_until_cancelled(self.follow_schema()).await;
+            self.readers.stop().await;
+        };
+        async { tokio::join!(deliver, read) }.instrument(span).await;
+    }
+
+    async fn follow_schema(&mut self) {
+        let mut candidate = None;
+        loop {
+            tokio::time::sleep(RELOAD_POLL).await;
+            let read = tokio::fs::read_to_string(&self.path).await;
+            // A file that is still being written could be a valid schema that lacks fields, and
+            // would end their subscriptions. So a text must be seen twice.
+            let seen = std::mem::replace(&mut candidate, read.ok().filter(|sdl| *sdl != self.sdl));
+            let Some(sdl) = seen.filter(|seen| Some(seen) == candidate.as_ref()) else {
+                continue;
+            };
+            self.sdl = sdl;
+            match compile(&self.sdl, &self.path, &self.settings) {
+                Ok((schema, intake)) => self.reload(schema, intake).await,
+                Err(error) => {
+                    self.ingest.metrics.schema_reload_failures.increment(1);
+                    error!("keeping the old schema: {error:#}");
+                }
+            }
+        }
+    }
+
+    async fn reload(&mut self, schema: Arc<Schema>, intake: Intake) {
+        if !intake.has_same_topics(&self.intake) {
+            self.readers.stop().await;
+            let infrastructure = &self.settings.infrastructure;
+            self.readers = Readers::start(&intake, &self.ingest, infrastructure, &self.health);
+            self.intake = intake;
+            let _ = tokio::time::timeout(RELOAD_PATIENCE, self.readers.ready()).await;
+        }
+        self.delivery.set_schema(schema.clone());
+        self.schema.send_replace(schema);
+        self.ingest.metrics.schema_reloads.increment(1);
+        info!("reloaded {}", self.path.display());
+    }
+}
+
+fn compile(
+    sdl: &str,
+    path: &std::path::Path,
+    settings: &Settings,
+) -> Result<(Arc<Schema>, Intake)> {
+    let (schema, infrastructure) = (Schema::parse(sdl, path)?, &settings.infrastructure);
+    let (file, dlq) = (path.display(), &infrastructure.dlq_topic);
+    ensure!(
+        schema.topics().all(|topic| *topic.name != **dlq),
+        "{file}: @watch names {dlq}, so its own dead letters would feed it; change --dlq-topic"
+    );
+    let intake = Intake::of(&schema, infrastructure).with_context(|| file.to_string())?;
+    Ok((Arc::new(schema), intake))
+}
