@@ -39,10 +39,13 @@ start_subscribers
 
 if [ -n "$once" ]; then
   say "placing an order and delivering it; subscribed clients receive:"
-  order=$(run_order)
-  check_events "$order"
+  check_order
+  say "killing watcher1 and router1 with kill -9, and placing another:"
+  stop watcher1
+  stop router1
+  check_order
   await worker is_running worker
-  say "all 6 events arrived, once each and in order"
+  say "all 12 events arrived, once each and in order"
   stop_all
   rm -rf "$RUN"
   exit

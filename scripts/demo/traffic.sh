@@ -50,20 +50,23 @@ run_order() {
   echo "$id"
 }
 
-# expect_events NAME: fails unless that subscriber gets exactly the events on standard input.
+# expect_events NAME: fails unless that subscriber's next events are those on standard input.
 expect_events() {
-  cat >"$RUN/$1.expected"
+  local events
+  events=$(cat)
+  echo "$events" >>"$RUN/$1.expected"
   await "$1" cmp "$RUN/$1.expected" "$RUN/$1.log"
-  cat "$RUN/$1.log"
+  tail -n "$(grep -c '' <<<"$events")" "$RUN/$1.log"
 }
 
-# check_events ORDER_ID
-check_events() {
-  local status
-  expect_events client-orders <<<'{"data":{"newOrders":{"id":"'"$1"'","total":8.5}}}'
+# Runs an order, and prints its events once they have all arrived.
+check_order() {
+  local id status
+  id=$(run_order)
+  expect_events client-orders <<<'{"data":{"newOrders":{"id":"'"$id"'","total":8.5}}}'
   expect_events client-notifications \
-    <<<'{"data":{"notificationReceived":{"orderId":"'"$1"'","type":"ORDER_UPDATE"}}}'
+    <<<'{"data":{"notificationReceived":{"orderId":"'"$id"'","type":"ORDER_UPDATE"}}}'
   for status in "${STATUSES[@]}"; do
-    echo '{"data":{"orderStatusChanged":{"orderId":"'"$1"'","newStatus":"'"$status"'"}}}'
+    echo '{"data":{"orderStatusChanged":{"orderId":"'"$id"'","newStatus":"'"$status"'"}}}'
   done | expect_events client-statuses
 }
