@@ -1,0 +1,86 @@
+//! The specifications that a schema links, and whether this router can honour them.
+
+use anyhow::{Result, bail, ensure};
+use apollo_compiler::{
+    Node, Schema,
+    ast::{Directive, Value},
+};
+
+/// A router must enforce these, even if the link does not say so.
+const ACCESS_RULES: &[&str] = &["authenticated", "requiresScopes", "policy"];
+
+pub struct Features {
+    /// What `@inaccessible` is called here.
+    pub inaccessible: String,
+    /// Types whose names start with one of these belong to a specification, not to the API.
+    pub type_prefixes: Vec<String>,
+}
+
+impl Features {
+    pub fn read(schema: &Schema) -> Result<Self> {
+        let directives = &schema.schema_definition.directives;
+        ensure!(
+            !directives.has("core"),
+            "it is a Federation 1 supergraph; compose it again with Federation 2"
+        );
+        let mut features = Self {
+            inaccessible: "inaccessible".into(),
+            type_prefixes: Vec::new(),
+        };
+        for link in directives.get_all("link") {
+            let argument = |name| link.specified_argument_by_name(name);
+            let url = argument("url")
+                .and_then(|url| url.as_str())
+                .unwrap_or_default();
+            let name = url.trim_end_matches('/').rsplit('/').nth(1).unwrap_or(url);
+            let prefix = argument("as")
+                .and_then(|name| name.as_str())
+                .unwrap_or(name);
+            let purpose = argument("for").and_then(|purpose| purpose.as_enum());
+            let restricts = ACCESS_RULES.contains(&name)
+                || ACCESS_RULES
+                    .iter()
+                    .any(|rule| imported_as(link, rule).is_some())
+                || purpose.is_some_and(|purpose| purpose == "SECURITY");
+            match name {
+                "inaccessible" => {
+                    features.inaccessible = imported_as(link, name).unwrap_or(prefix).into();
+                }
+                _ if restricts => {
+                    bail!("it uses a security feature of {url}, which this router does not enforce")
+                }
+                "federation" => {
+                    features.inaccessible = imported_as(link, "inaccessible")
+                        .map_or_else(|| format!("{prefix}__inaccessible"), Into::into);
+                }
+                "join" => ensure!(prefix == name, "it renames {url}, which is not supported"),
+                _ => ensure!(purpose.is_none(), "it needs {url}, which this router lacks"),
+            }
+            features.type_prefixes.push(format!("{prefix}__"));
+        }
+        Ok(features)
+    }
+}
+
+/// Whether `directive` is federation's access rule, not one that the server itself defines.
+pub fn is_access_rule(directive: &str, defined: bool) -> bool {
+    match directive.strip_prefix("federation__") {
+        Some(name) => ACCESS_RULES.contains(&name),
+        None => !defined && ACCESS_RULES.contains(&directive),
+    }
+}
+
+/// The local name of a directive that `link` imports.
+fn imported_as<'a>(link: &'a Directive, directive: &str) -> Option<&'a str> {
+    let bare = |value: &'a Node<Value>| value.as_str()?.strip_prefix('@');
+    let imports = link.specified_argument_by_name("import")?;
+    let imports = imports.as_list().unwrap_or(std::slice::from_ref(imports));
+    imports.iter().find_map(|import| {
+        let entry = |key: &str| {
+            let (_, value) = import.as_object()?.iter().find(|(name, _)| name == key)?;
+            bare(value)
+        };
+        let name = bare(import).or_else(|| entry("name"))?;
+        (name == directive).then(|| entry("as").unwrap_or(name))
+    })
+}

@@ -1,0 +1,25 @@
+//! A GraphQL subscription router that delivers every event or says that it could not.
+//!
+//! A request comes in through a `transport`, is planned by `operation` against the `graph`, and
+//! is run by the `pipeline` at a `subgraph`. Events come back through `callback` into the
+//! `registry`, where each client's stream picks them up. `docs/ROUTER.md` is the manual.
+
+mod admission;
+mod body;
+mod callback;
+mod config;
+mod graph;
+mod headers;
+mod metrics;
+mod operation;
+mod pipeline;
+mod refusal;
+mod registry;
+mod server;
+mod subgraph;
+mod transport;
+mod upkeep;
+
+pub use config::{Config, Limits, LogFormat};
+pub use headers::SharingKey;
+pub use server::{Listeners, run};

@@ -1,0 +1,135 @@
+//! One subscription at a subgraph, and the fan-out of its events to the streams that share it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU8, Ordering::Relaxed},
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use subtle::ConstantTimeEq;
+use tokio::sync::SetOnce;
+use ulid::Ulid;
+
+use super::{Ending, Event, Mailbox};
+use crate::{
+    graph::Subgraph,
+    operation::{Fetch, Fingerprint},
+    refusal::Refusal,
+};
+
+/// How many bytes may wait for one client.
+#[derive(Clone, Copy)]
+pub struct Buffers {
+    /// With this much waiting for every client, the emitter must wait.
+    pub full: usize,
+    /// With this much waiting, a client is cut off. The gap above `full` lets healthy clients
+    /// read at slightly different speeds.
+    pub lagged: usize,
+}
+
+pub enum Published {
+    Accepted,
+    Full,
+    Gone,
+}
+
+pub struct Registration {
+    pub id: Ulid,
+    pub verifier: String,
+    pub subgraph: Arc<Subgraph>,
+    /// The JSON of the subgraph request, to be validated again when the schema changes.
+    pub request: Box<str>,
+    /// The subgraph's reply.
+    pub verdict: SetOnce<Result<(), Refusal>>,
+    pub(super) fingerprint: Option<Fingerprint>,
+    silent_sweeps: AtomicU8,
+    /// By stream id. Once empty, it stays empty.
+    members: Mutex<HashMap<Ulid, Arc<Mailbox>>>,
+}
+
+impl Registration {
+    /// It is born with its first member, who therefore cannot miss an event.
+    pub(super) fn new(
+        fetch: &Fetch,
+        fingerprint: Option<Fingerprint>,
+        stream: Ulid,
+        mailbox: Arc<Mailbox>,
+    ) -> Result<Self, getrandom::Error> {
+        let mut secret = [0; 16];
+        getrandom::fill(&mut secret)?;
+        Ok(Self {
+            id: Ulid::generate(),
+            verifier: hex::encode(secret),
+            subgraph: fetch.subgraph.clone(),
+            request: fetch.request.to_json().into(),
+            verdict: SetOnce::new(),
+            fingerprint,
+            silent_sweeps: AtomicU8::new(0),
+            members: Mutex::new([(stream, mailbox)].into_iter().collect()),
+        })
+    }
+
+    /// Checks a callback's verifier. The right one is also a sign of life.
+    pub fn verify(&self, verifier: &str) -> bool {
+        let matches = self.verifier.as_bytes().ct_eq(verifier.as_bytes()).into();
+        if matches {
+            self.silent_sweeps.store(0, Relaxed);
+        }
+        matches
+    }
+
+    /// Counts a sweep, and returns how many have passed since the last sign of life.
+    pub fn sweep(&self) -> u8 {
+        if self.verdict.initialized() {
+            self.silent_sweeps.fetch_add(1, Relaxed) + 1
+        } else {
+            0
+        }
+    }
+
+    /// Adds a member, unless all are gone or full. Behind a full stream the emitter holds a
+    /// backlog, which would be a replay for the newcomer.
+    pub(super) fn admit(&self, stream: Ulid, mailbox: &Arc<Mailbox>, buffers: Buffers) -> bool {
+        let mut members = self.members.lock();
+        let flowing = members.values().any(|member| member.has_room(buffers.full));
+        if flowing {
+            members.insert(stream, mailbox.clone());
+        }
+        flowing
+    }
+
+    /// Removes a member, and returns whether none is left.
+    pub(super) fn leave(&self, stream: Ulid) -> bool {
+        let mut members = self.members.lock();
+        members.remove(&stream);
+        members.is_empty()
+    }
+
+    pub(super) fn publish(&self, event: &Event, buffers: Buffers) -> Published {
+        let mut members = self.members.lock();
+        if !members.values().any(|member| member.has_room(buffers.full)) {
+            return if members.is_empty() {
+                Published::Gone
+            } else {
+                Published::Full
+            };
+        }
+        members.retain(|_, member| member.push(event, buffers.lagged));
+        if members.is_empty() {
+            Published::Gone
+        } else {
+            Published::Accepted
+        }
+    }
+
+    pub(super) fn end(&self, ending: &Ending) {
+        for (_, member) in self.members.lock().drain() {
+            member.end(ending);
+        }
+    }
+
+    pub(super) fn mailboxes(&self) -> Vec<Arc<Mailbox>> {
+        self.members.lock().values().cloned().collect()
+    }
+}

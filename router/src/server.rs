@@ -1,0 +1,124 @@
+//! Starting, serving and stopping.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::{
+    config::Config,
+    pipeline::Pipeline,
+    transport::{self, connection},
+    upkeep::{self, SchemaFile},
+};
+
+/// After the drain, how long running requests and unread streams get.
+const LAST_CALL: Duration = Duration::from_secs(3);
+/// Room for all the clients of a failed neighbour. The kernel may lower it.
+const BACKLOG: u32 = 8192;
+
+/// The router's two ports.
+pub struct Listeners {
+    /// For `/graphql`, `/health` and `/metrics`.
+    pub clients: TcpListener,
+    /// For callbacks.
+    pub callbacks: TcpListener,
+}
+
+impl Listeners {
+    /// Binds `--listen` and `--callback-listen`.
+    pub fn bind(config: &Config) -> Result<Self> {
+        let bind = |address: SocketAddr| {
+            let socket = if address.is_ipv4() {
+                TcpSocket::new_v4()
+            } else {
+                TcpSocket::new_v6()
+            }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        let listen = |address| bind(address).with_context(|| format!("cannot listen on {address}"));
+        Ok(Self {
+            clients: listen(config.listen)?,
+            callbacks: listen(config.callback_listen)?,
+        })
+    }
+}
+
+/// Serves until `shutdown` completes, and then drains. Fails if the schema cannot be served.
+pub async fn run(config: Config, listeners: Listeners, shutdown: impl Future) -> Result<()> {
+    let (file, graph) = SchemaFile::load(&config).await?;
+    let callback_base = callback_base(&config, listeners.callbacks.local_addr()?);
+    let (clients, callbacks) = (
+        listeners.clients.local_addr()?,
+        listeners.callbacks.local_addr()?,
+    );
+    let pipeline = Arc::new(Pipeline::new(config, graph, callback_base)?);
+    let closing = CancellationToken::new();
+
+    let mut jobs = JoinSet::new();
+    jobs.spawn(file.follow(pipeline.clone()));
+    jobs.spawn(upkeep::watch_heartbeats(pipeline.clone()));
+    jobs.spawn(upkeep::forget_idle_addresses(pipeline.clone()));
+    jobs.spawn(accept(listeners.clients, {
+        let (routes, closing) = (transport::routes(&pipeline), closing.clone());
+        let connections = pipeline.connections.clone();
+        move |socket, peer| {
+            connections.spawn(connection::serve_client(socket, peer, &routes, &closing));
+        }
+    }));
+    jobs.spawn(accept(listeners.callbacks, {
+        let (pipeline, closing) = (pipeline.clone(), closing.clone());
+        move |socket, _| {
+            let serving = connection::serve_emitter(socket, pipeline.clone(), closing.clone());
+            pipeline.connections.spawn(serving);
+        }
+    }));
+    info!(%callbacks, "serving http://{clients}/graphql");
+
+    shutdown.await;
+    upkeep::drain(&pipeline).await;
+    jobs.shutdown().await;
+    closing.cancel();
+    pipeline.connections.close();
+    if timeout(LAST_CALL, pipeline.connections.wait())
+        .await
+        .is_err()
+    {
+        warn!(
+            connections = pipeline.connections.len(),
+            "cutting off unfinished connections"
+        );
+    }
+    Ok(())
+}
+
+fn callback_base(config: &Config, address: SocketAddr) -> String {
+    if let Some(url) = &config.public_url {
+        return url.as_str().trim_end_matches('/').to_owned();
+    }
+    if address.ip().is_unspecified() {
+        warn!("other hosts cannot call back to {address}: set --public-url");
+    }
+    format!("http://{address}/callback")
+}
+
+async fn accept(listener: TcpListener, serve: impl Fn(TcpStream, SocketAddr)) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, peer)) => serve(socket, peer),
+            Err(error) => {
+                // Usually out of descriptors, which takes a moment to change.
+                warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+}

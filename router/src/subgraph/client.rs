@@ -1,0 +1,168 @@
+//! The HTTP exchange with a subgraph.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{
+    HeaderMap, Response, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use http_body_util::{BodyExt, Limited};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+use tracing::warn;
+use watcher_proto::callback::{CallbackDetails, SUBSCRIBE_ACCEPT};
+
+use crate::{
+    config::Config,
+    graph::Subgraph,
+    metrics::Metrics,
+    operation::Fetch,
+    refusal::{Code, Refusal},
+};
+
+const QUERY_ACCEPT: &str = "application/graphql-response+json, application/json;q=0.9";
+/// Below the five seconds after which Node closes an idle connection.
+const POOL_IDLE: std::time::Duration = std::time::Duration::from_secs(4);
+
+/// The JSON of a GraphQL response, or the reason why there is none.
+pub type Outcome = Result<Bytes, Refusal>;
+
+/// A GraphQL response, with `data` left as it came.
+#[derive(Default, Deserialize)]
+pub struct Answer<'a> {
+    #[serde(borrow)]
+    pub data: Option<&'a RawValue>,
+    pub errors: Option<Vec<Value>>,
+    pub extensions: Option<serde_json::Map<String, Value>>,
+}
+
+impl<'a> Answer<'a> {
+    /// Anything but a GraphQL response reads as an empty one.
+    pub fn read(body: &'a [u8]) -> Self {
+        let is_object = body.trim_ascii_start().starts_with(b"{");
+        serde_json::from_slice(body)
+            .ok()
+            .filter(|_| is_object)
+            .unwrap_or_default()
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    max_response_size: usize,
+    metrics: Arc<Metrics>,
+}
+
+impl Client {
+    pub fn new(config: &Config, metrics: Arc<Metrics>) -> reqwest::Result<Self> {
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(config.subgraph_timeout)
+            .pool_idle_timeout(POOL_IDLE)
+            .pool_max_idle_per_host(64)
+            .build()?;
+        Ok(Self {
+            http,
+            max_response_size: config.limits.max_response_size,
+            metrics,
+        })
+    }
+
+    /// Runs a query or a mutation.
+    pub async fn execute(&self, fetch: &Fetch, headers: HeaderMap) -> Outcome {
+        let (status, body) = self.post(fetch, headers, QUERY_ACCEPT).await?;
+        let answer = Answer::read(&body);
+        let errors = answer.errors.unwrap_or_default();
+        if answer.data.is_some() || (status.is_success() && !errors.is_empty()) {
+            return Ok(body);
+        }
+        Err(self.refusal(&fetch.subgraph, status, errors))
+    }
+
+    /// Asks for a subscription whose events will come as callbacks.
+    pub async fn subscribe(
+        &self,
+        mut fetch: Fetch,
+        headers: HeaderMap,
+        callback: &CallbackDetails,
+    ) -> Result<(), Refusal> {
+        fetch
+            .request
+            .extensions
+            .insert("subscription", json!(callback).into());
+        let (status, body) = self.post(&fetch, headers, SUBSCRIBE_ACCEPT).await?;
+        let errors = Answer::read(&body).errors.unwrap_or_default();
+        if status.is_success() && errors.is_empty() {
+            return Ok(());
+        }
+        Err(self.refusal(&fetch.subgraph, status, errors))
+    }
+
+    async fn post(
+        &self,
+        fetch: &Fetch,
+        headers: HeaderMap,
+        accept: &'static str,
+    ) -> Result<(StatusCode, Bytes), Refusal> {
+        self.metrics.subgraph_requests.increment(1);
+        let request = (self.http.post(fetch.subgraph.url.clone()))
+            .headers(headers)
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, accept)
+            .body(fetch.request.to_json());
+        let exchange = async {
+            let response = request.send().await.map_err(reqwest::Error::without_url)?;
+            let (head, body) = Response::from(response).into_parts();
+            let body = Limited::new(body, self.max_response_size).collect().await?;
+            Ok((head.status, body.to_bytes()))
+        };
+        exchange
+            .await
+            .map_err(|error: Box<dyn std::error::Error + Send + Sync>| {
+                let timed_out = error.downcast_ref().is_some_and(reqwest::Error::is_timeout);
+                let code = if timed_out {
+                    Code::SUBGRAPH_TIMEOUT
+                } else {
+                    Code::SUBGRAPH_UNAVAILABLE
+                };
+                let cause = format!("{:#}", anyhow::Error::from_boxed(error));
+                self.failure(&fetch.subgraph, code, &cause)
+            })
+    }
+
+    fn refusal(&self, subgraph: &Subgraph, status: StatusCode, errors: Vec<Value>) -> Refusal {
+        if errors.is_empty() {
+            let cause = format!("it answered {status} with no GraphQL response");
+            let failure = self.failure(subgraph, Code::SUBGRAPH_UNAVAILABLE, &cause);
+            // A bare 401 or 429 still tells the client what to do.
+            let status = if status.is_client_error() {
+                status
+            } else {
+                failure.status
+            };
+            return Refusal { status, ..failure };
+        }
+        let failed = status.is_client_error() || status.is_server_error();
+        Refusal {
+            status: if failed {
+                status
+            } else {
+                StatusCode::BAD_REQUEST
+            },
+            errors,
+        }
+    }
+
+    /// The cause may name internal addresses, so only the log gets it.
+    fn failure(&self, subgraph: &Subgraph, code: Code, cause: &str) -> Refusal {
+        warn!(subgraph = subgraph.name, cause, "a subgraph request failed");
+        self.metrics.subgraph_failed(&subgraph.name);
+        code.refuse(format_args!(
+            "subgraph {} gave no usable answer",
+            subgraph.name
+        ))
+    }
+}

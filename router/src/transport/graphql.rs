@@ -1,0 +1,181 @@
+//! `/graphql`: GraphQL over HTTP, and the way in to every streaming transport.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::{
+    body::Body,
+    extract::{ConnectInfo, Request as HttpRequest, State},
+    response::{Html, IntoResponse, Response},
+};
+use http::{
+    HeaderMap, HeaderValue, Method, StatusCode,
+    header::{ALLOW, CONTENT_TYPE, COOKIE, RETRY_AFTER, UPGRADE},
+    request::Parts,
+};
+
+use super::{
+    accept::{Accepted, JSON},
+    framing::Framing,
+    origin,
+    stream::EventStream,
+    websocket,
+};
+use crate::{
+    body, headers,
+    operation::{Plan, QueryPlan, Request, SubscriptionPlan},
+    pipeline::Pipeline,
+    refusal::{Code, Refusal},
+    registry::Event,
+};
+
+const EXPLORER: &str = include_str!("explorer.html");
+
+pub async fn serve(
+    State(pipeline): State<Arc<Pipeline>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: HttpRequest,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let accepted = Accepted::from_headers(&head.headers);
+    let content_type = accepted.single.unwrap_or(JSON);
+    let exchange = Exchange {
+        pipeline: &pipeline,
+        head,
+        accepted,
+    };
+    exchange.answer(peer, body).await.unwrap_or_else(|refusal| {
+        pipeline.metrics.refused(refusal.status);
+        let advice = match refusal.status {
+            StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, "5")]),
+            StatusCode::TOO_MANY_REQUESTS => Some([(RETRY_AFTER, "1")]),
+            StatusCode::METHOD_NOT_ALLOWED => Some([(ALLOW, "POST")]),
+            _ => None,
+        };
+        (
+            refusal.status,
+            advice,
+            [(CONTENT_TYPE, content_type)],
+            refusal.body(),
+        )
+            .into_response()
+    })
+}
+
+struct Exchange<'a> {
+    pipeline: &'a Arc<Pipeline>,
+    head: Parts,
+    accepted: Accepted,
+}
+
+impl Exchange<'_> {
+    async fn answer(self, peer: SocketAddr, body: Body) -> Result<Response, Refusal> {
+        let Pipeline {
+            admission, config, ..
+        } = &**self.pipeline;
+        let client = admission.client_address(peer, &self.head.headers);
+        admission.count_request(client)?;
+        let request = if self.head.method == Method::POST {
+            self.require_json()?;
+            Request::from_json(&body::read(body, config.limits.max_body_size).await?)?
+        } else if self.head.method == Method::HEAD {
+            return Err(Code::WRONG_METHOD.refuse("use GET or POST"));
+        } else if self.accepted.html && self.head.uri.query().is_none() && !config.no_introspection
+        {
+            return Ok(Html(EXPLORER).into_response());
+        } else {
+            origin::check(&config.cors_origin, &self.head.headers)?;
+            let upgrade = self.head.headers.get(UPGRADE).map(HeaderValue::as_bytes);
+            if upgrade.is_some_and(|protocol| protocol.eq_ignore_ascii_case(b"websocket")) {
+                let headers = self.forwarded_headers();
+                return websocket::upgrade(self.pipeline, self.head, client, headers).await;
+            }
+            Request::from_query_string(self.head.uri.query().unwrap_or_default())?
+        };
+
+        let is_sse = self.accepted.stream == Some(Framing::Sse);
+        let last_event_id = self
+            .head
+            .headers
+            .get("last-event-id")
+            .filter(|id| !id.is_empty());
+        let last_event_id = last_event_id.map(|id| String::from_utf8_lossy(id.as_bytes()));
+        match self.pipeline.plan(&request, last_event_id.as_deref()) {
+            Ok(Plan::Query(plan)) => self.execute(plan).await,
+            Ok(Plan::Subscription(plan)) => self.subscribe(plan).await,
+            // An `EventSource` cannot read the body of a 400.
+            Err(invalid) if is_sse && self.accepted.single.is_none() => {
+                self.pipeline.metrics.refused(invalid.status);
+                Ok(stream_of_one(Framing::Sse, &invalid.body()))
+            }
+            Err(invalid) => Err(invalid),
+        }
+    }
+
+    async fn execute(&self, plan: QueryPlan) -> Result<Response, Refusal> {
+        if plan.is_mutation && self.head.method != Method::POST {
+            return Err(Code::WRONG_METHOD.refuse("mutations must be POSTed"));
+        }
+        let headers = self.forwarded_headers();
+        let result = self.pipeline.execute(plan, &headers);
+        match (self.accepted.single, self.accepted.stream) {
+            (Some(json), _) => Ok(([(CONTENT_TYPE, json)], result.await?).into_response()),
+            (None, Some(framing)) => Ok(stream_of_one(
+                framing,
+                &String::from_utf8_lossy(&result.await?),
+            )),
+            (None, None) => Err(Code::NOT_ACCEPTABLE
+                .refuse("accept application/graphql-response+json or application/json")),
+        }
+    }
+
+    async fn subscribe(&self, plan: SubscriptionPlan) -> Result<Response, Refusal> {
+        let framing = self.accepted.stream.ok_or_else(|| {
+            Code::NOT_ACCEPTABLE.refuse(
+                "to subscribe, accept text/event-stream or multipart/mixed;subscriptionSpec=1.0",
+            )
+        })?;
+        let stream = EventStream {
+            _seat: self.pipeline.admission.seat()?,
+            framing,
+            cursor: plan.cursor.clone().filter(|_| framing == Framing::Sse),
+            version: self.head.version,
+            keep_alive: self.pipeline.config.keep_alive_interval,
+            events: self
+                .pipeline
+                .subscribe(plan, &self.forwarded_headers())
+                .await?,
+        };
+        Ok(stream.into_response())
+    }
+
+    fn forwarded_headers(&self) -> HeaderMap {
+        let config = &self.pipeline.config;
+        let mut forwarded = headers::select(&config.forward_header, &self.head.headers);
+        let preflighted = self.head.method == Method::POST;
+        if !preflighted && !origin::may_use_cookies(&config.cors_origin, &self.head.headers) {
+            forwarded.remove(COOKIE);
+        }
+        forwarded
+    }
+
+    /// Forms and other bodies that a browser sends without asking first are never run.
+    fn require_json(&self) -> Result<(), Refusal> {
+        let given = self
+            .head
+            .headers
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok());
+        let media = given
+            .and_then(|value| value.split(';').next())
+            .unwrap_or_default();
+        if media.trim().eq_ignore_ascii_case("application/json") {
+            return Ok(());
+        }
+        Err(Code::NOT_JSON.refuse("send content-type: application/json"))
+    }
+}
+
+fn stream_of_one(framing: Framing, result: &str) -> Response {
+    let body = framing.opening().to_owned() + &framing.closing(Some(Event::new(result).json()));
+    ([(CONTENT_TYPE, framing.content_type())], body).into_response()
+}

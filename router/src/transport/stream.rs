@@ -1,0 +1,153 @@
+//! A streaming HTTP response, written straight to its socket.
+
+use std::{io, pin::pin, sync::Arc, time::Duration};
+
+use axum::response::{IntoResponse, Response};
+use bytes::Buf;
+use http::{
+    HeaderMap, Version,
+    header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE},
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpStream, tcp::WriteHalf},
+    time::{Instant, sleep},
+};
+
+use super::framing::Framing;
+use crate::{
+    admission::Seat,
+    operation::CursorPath,
+    registry::{ClientStream, Delivery, Event},
+};
+
+/// Smaller events are copied together into one write. Larger ones go out of the shared buffer.
+const COPY_LIMIT: usize = 16 * 1024;
+
+pub struct EventStream {
+    pub events: ClientStream,
+    pub framing: Framing,
+    /// Where to find an SSE event's `id`.
+    pub cursor: Option<CursorPath>,
+    pub version: Version,
+    pub keep_alive: Duration,
+    pub _seat: Seat,
+}
+
+/// Only the headers. The connection finds the stream among the extensions and serves it.
+impl IntoResponse for EventStream {
+    fn into_response(self) -> Response {
+        let headers = [
+            (CONTENT_TYPE.as_str(), self.framing.content_type()),
+            (CACHE_CONTROL.as_str(), "no-cache, no-transform"),
+            // nginx would collect a bufferful first.
+            ("x-accel-buffering", "no"),
+        ];
+        (headers, axum::Extension(Arc::new(self))).into_response()
+    }
+}
+
+impl EventStream {
+    /// Writes the whole response, until the stream ends or the client leaves.
+    pub async fn serve(&self, mut socket: TcpStream, headers: HeaderMap) {
+        let (mut reader, writer) = socket.split();
+        // HTTP/1.0, which nginx speaks by default, has no chunks.
+        let body = Body {
+            socket: writer,
+            chunked: self.version != Version::HTTP_10,
+        };
+        let client_left = async { while reader.read(&mut [0; 64]).await.is_ok_and(|n| n > 0) {} };
+        tokio::select! {
+            // A failed write means that the client has left, too.
+            _ = self.write(body, headers) => {}
+            () = client_left => {}
+        }
+    }
+
+    async fn write(&self, mut body: Body<'_>, headers: HeaderMap) -> io::Result<()> {
+        body.begin(headers).await?;
+        body.send(self.framing.opening(), "").await?;
+        let mut tick = pin!(sleep(self.keep_alive));
+        let mut silent = true;
+        let ending = loop {
+            tokio::select! {
+                biased;
+                delivery = self.events.next() => match delivery {
+                    Delivery::End(ending) => break ending,
+                    Delivery::Events(mut events) => {
+                        self.write_events(&mut body, events.make_contiguous()).await?;
+                        silent = false;
+                    }
+                },
+                () = &mut tick => {
+                    tick.as_mut().reset(Instant::now() + self.keep_alive);
+                    if std::mem::replace(&mut silent, true) {
+                        body.send(self.framing.keep_alive(), "").await?;
+                    }
+                }
+            }
+        };
+        let last = ending
+            .errors
+            .map(|errors| format!(r#"{{"errors":{errors}}}"#));
+        body.send(&self.framing.closing(last.as_deref()), "")
+            .await?;
+        body.finish().await
+    }
+
+    async fn write_events(&self, body: &mut Body<'_>, events: &[Event]) -> io::Result<()> {
+        let mut text =
+            String::with_capacity(events.iter().map(|e| e.weight().min(COPY_LIMIT)).sum());
+        for event in events {
+            if let Some(cursor) = self.cursor.as_ref().and_then(|path| event.cursor(path)) {
+                text.extend(["id: ", &cursor, "\n"]);
+            }
+            text.push_str(self.framing.before_event());
+            if event.json().len() < COPY_LIMIT {
+                text.push_str(event.json());
+            } else {
+                body.send(&text, event.json()).await?;
+                text.clear();
+            }
+            text.push_str(self.framing.after_event());
+        }
+        body.send(&text, "").await
+    }
+}
+
+struct Body<'a> {
+    socket: WriteHalf<'a>,
+    chunked: bool,
+}
+
+impl Body<'_> {
+    async fn begin(&mut self, headers: HeaderMap) -> io::Result<()> {
+        let mut head = Vec::from(if self.chunked {
+            "HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n"
+        } else {
+            "HTTP/1.0 200 OK\r\n"
+        });
+        for (name, value) in headers.iter().filter(|(name, _)| **name != CONTENT_LENGTH) {
+            head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+        }
+        head.extend(b"\r\n");
+        self.socket.write_all(&head).await
+    }
+
+    /// Sends both texts with one system call.
+    async fn send(&mut self, first: &str, second: &str) -> io::Result<()> {
+        let (size, end) = if self.chunked {
+            (format!("{:x}\r\n", first.len() + second.len()), "\r\n")
+        } else {
+            Default::default()
+        };
+        let content = Buf::chain(first.as_bytes(), second.as_bytes());
+        let mut chunk = Buf::chain(size.as_bytes(), content).chain(end.as_bytes());
+        self.socket.write_all_buf(&mut chunk).await
+    }
+
+    async fn finish(&mut self) -> io::Result<()> {
+        self.send("", "").await?;
+        self.socket.shutdown().await
+    }
+}

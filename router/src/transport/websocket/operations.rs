@@ -1,0 +1,164 @@
+//! The operations that run on one socket.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::extract::ws::Message;
+use http::HeaderMap;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::protocol::Id;
+use crate::{
+    operation::{Plan, Request},
+    pipeline::Pipeline,
+    refusal::Refusal,
+    registry::{ClientStream, Delivery, Ending, Event},
+};
+
+/// What an operation's task hands to the socket's.
+struct Output {
+    id: Id,
+    task: tokio::task::Id,
+    delivery: Delivery,
+}
+
+pub struct Operations {
+    running: HashMap<Id, AbortOnDropHandle<()>>,
+    // Boxed, because the channel allocates dozens of slots up front.
+    sender: mpsc::Sender<Box<Output>>,
+    receiver: mpsc::Receiver<Box<Output>>,
+}
+
+impl Operations {
+    pub fn new() -> Self {
+        let (sender, receiver) = mpsc::channel(1);
+        Self {
+            running: HashMap::new(),
+            sender,
+            receiver,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.running.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub fn contains(&self, id: &Id) -> bool {
+        self.running.contains_key(id)
+    }
+
+    pub fn start(
+        &mut self,
+        id: Id,
+        pipeline: Arc<Pipeline>,
+        request: Box<Request>,
+        headers: Arc<HeaderMap>,
+    ) {
+        let outlet = Outlet {
+            id: id.clone(),
+            sender: self.sender.clone(),
+        };
+        let task = tokio::spawn(async move {
+            // Boxed, so that a subscription does not carry its set-up around for life.
+            let Some(stream) = Box::pin(open(pipeline, request, headers, &outlet)).await else {
+                return;
+            };
+            loop {
+                let delivery = stream.next().await;
+                let is_last = matches!(delivery, Delivery::End(_));
+                outlet.send(delivery).await;
+                if is_last {
+                    return;
+                }
+            }
+        });
+        self.running.insert(id, AbortOnDropHandle::new(task));
+    }
+
+    pub fn cancel(&mut self, id: &Id) {
+        self.running.remove(id);
+    }
+
+    /// The next messages of any operation. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Vec<Message> {
+        while let Some(output) = self.receiver.recv().await {
+            let Output { id, task, delivery } = *output;
+            // It may come from a cancelled operation, whose id may be in use again.
+            if self
+                .running
+                .get(&id)
+                .is_none_or(|running| running.as_ref().id() != task)
+            {
+                continue;
+            }
+            return match delivery {
+                Delivery::Events(events) => events.iter().map(|e| id.next(e.json())).collect(),
+                Delivery::End(ending) => {
+                    self.running.remove(&id);
+                    vec![id.last(ending.errors.as_deref())]
+                }
+            };
+        }
+        Vec::new()
+    }
+}
+
+struct Outlet {
+    id: Id,
+    sender: mpsc::Sender<Box<Output>>,
+}
+
+impl Outlet {
+    async fn send(&self, delivery: Delivery) {
+        let output = Box::new(Output {
+            id: self.id.clone(),
+            task: tokio::task::id(),
+            delivery,
+        });
+        // If the socket is gone, this task is about to be aborted.
+        let _ = self.sender.send(output).await;
+    }
+}
+
+/// Opens a subscription's stream. Anything else is answered here, in full.
+async fn open(
+    pipeline: Arc<Pipeline>,
+    request: Box<Request>,
+    headers: Arc<HeaderMap>,
+    outlet: &Outlet,
+) -> Option<ClientStream> {
+    let outcome = match pipeline.plan(&request, None) {
+        Ok(Plan::Query(plan)) => pipeline.execute(plan, &headers).await,
+        Ok(Plan::Subscription(plan)) => match pipeline.subscribe(plan, &headers).await {
+            Ok(stream) => return Some(stream),
+            Err(refusal) => Err(refusal),
+        },
+        Err(invalid) => Err(invalid),
+    };
+    let ending = match outcome {
+        Ok(result) => {
+            let result = Event::new(&String::from_utf8_lossy(&result));
+            outlet.send(Delivery::Events([result].into())).await;
+            Ending::completed(Vec::new())
+        }
+        Err(refusal) => refused(&pipeline, refusal),
+    };
+    outlet.send(Delivery::End(ending)).await;
+    None
+}
+
+/// A socket has no status line, so each error carries the status.
+pub fn refused(pipeline: &Pipeline, mut refusal: Refusal) -> Ending {
+    pipeline.metrics.refused(refusal.status);
+    for error in refusal.errors.iter_mut().filter_map(Value::as_object_mut) {
+        if let Value::Object(extensions) = error.entry("extensions").or_insert(json!({})) {
+            extensions.insert("http".into(), json!({ "status": refusal.status.as_u16() }));
+        }
+    }
+    Ending::completed(refusal.errors)
+}
