@@ -38,7 +38,7 @@ export class Process {
 
   constructor(
     readonly name: string,
-    [program, ...args]: string[],
+    [program = "", ...args]: string[],
     env: Record<string, string> = {},
   ) {
     const record = (text: unknown) => (this.output += String(text));
