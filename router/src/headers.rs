@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 /// These describe one hop or one body, so the router writes its own.
@@ -34,6 +34,16 @@ pub enum SharingKey {
 }
 
 impl SharingKey {
+    /// A header that is not forwarded is never compared, so it would keep nobody apart.
+    pub(crate) fn check(&self, forwarded: &[HeaderName]) -> Result<()> {
+        if let Self::Only(names) = self
+            && let Some(name) = names.iter().find(|name| !forwarded.contains(name))
+        {
+            bail!("--dedup-headers names {name}, which is not a --forward-header");
+        }
+        Ok(())
+    }
+
     pub(crate) fn includes(&self, name: &HeaderName) -> bool {
         match self {
             Self::All => !TRACING.contains(&name.as_str()),

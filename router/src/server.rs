@@ -54,6 +54,7 @@ impl Listeners {
 
 /// Serves until `shutdown` completes, and then drains. Fails if the schema cannot be served.
 pub async fn run(config: Config, listeners: Listeners, shutdown: impl Future) -> Result<()> {
+    config.dedup_headers.check(&config.forward_header)?;
     let (file, graph) = SchemaFile::load(&config).await?;
     let callback_base = callback_base(&config, listeners.callbacks.local_addr()?);
     let (clients, callbacks) = (

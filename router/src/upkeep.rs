@@ -11,6 +11,7 @@ use crate::{config::Config, graph::Graph, pipeline::Pipeline, registry::Ending};
 /// Two sweeps make a heartbeat interval, so silence is borne for two and a half to three.
 const SILENT_SWEEPS: u8 = 6;
 const SCHEMA_POLL: Duration = Duration::from_millis(500);
+const DRAIN_POLL: Duration = Duration::from_millis(100);
 
 /// The file that the graph comes from, and what was last read from it.
 pub struct SchemaFile {
@@ -118,10 +119,11 @@ pub async fn drain(pipeline: &Pipeline) {
     let (start, ending) = (Instant::now(), Ending::shutting_down());
     for (index, mailbox) in mailboxes.iter().enumerate() {
         let share = index as f64 / mailboxes.len() as f64;
+        let turn = start + pipeline.config.drain_period.mul_f64(share);
         // A stream whose client has left needs no turn.
-        if Arc::strong_count(mailbox) > 1 {
-            sleep_until(start + pipeline.config.drain_period.mul_f64(share)).await;
-            mailbox.end(&ending);
+        while Arc::strong_count(mailbox) > 1 && Instant::now() < turn {
+            sleep_until(turn.min(Instant::now() + DRAIN_POLL)).await;
         }
+        mailbox.end(&ending);
     }
 }

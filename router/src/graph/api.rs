@@ -1,6 +1,6 @@
 //! The schema that clients see: nothing `@inaccessible`, and none of federation's machinery.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use apollo_compiler::{
     Name, Node, Schema,
     ast::{self, Directive, DirectiveLocation, FieldDefinition},
@@ -50,6 +50,11 @@ pub fn derive(mut schema: Schema, features: &Features) -> Result<Valid<Schema>> 
         };
         *root = named.filter(|root| filter.types.contains(&root.name));
     }
+    // An emptied file would otherwise be a valid schema that breaks every subscription.
+    ensure!(
+        roots.iter_root_operations().next().is_some(),
+        "it has no Query, Mutation or Subscription type"
+    );
     if roots.query.is_none() {
         add_query_root(&mut schema);
     }

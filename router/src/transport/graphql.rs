@@ -89,6 +89,7 @@ impl Exchange<'_> {
                 let headers = self.forwarded_headers();
                 return websocket::upgrade(self.pipeline, self.head, client, headers).await;
             }
+            self.refuse_unvouched_cookies()?;
             Request::from_query_string(self.head.uri.query().unwrap_or_default())?
         };
 
@@ -156,6 +157,15 @@ impl Exchange<'_> {
             forwarded.remove(COOKIE);
         }
         forwarded
+    }
+
+    fn refuse_unvouched_cookies(&self) -> Result<(), Refusal> {
+        let doubtful = origin::is_unknown(&self.head.headers) && self.require_json().is_err();
+        if doubtful && self.forwarded_headers().contains_key(COOKIE) {
+            let message = "a GET with cookies and no origin needs content-type: application/json";
+            return Err(Code::FOREIGN_ORIGIN.refuse(message));
+        }
+        Ok(())
     }
 
     /// Forms and other bodies that a browser sends without asking first are never run.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::{
     HeaderMap, HeaderValue, Method,
-    header::{HOST, ORIGIN, RETRY_AFTER},
+    header::{HOST, ORIGIN, REFERER, RETRY_AFTER},
 };
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
@@ -45,19 +45,30 @@ pub fn may_use_cookies(allowed: &[HeaderValue], headers: &HeaderMap) -> bool {
             .is_some_and(|origin| allowed.contains(origin))
 }
 
+/// Over plain HTTP, a browser need not say where a GET comes from: it may be any page's `<img>`.
+pub fn is_unknown(headers: &HeaderMap) -> bool {
+    !headers.contains_key(ORIGIN)
+        && !headers.contains_key("sec-fetch-site")
+        && !headers
+            .get(REFERER)
+            .is_some_and(|page| is_own(page, headers))
+}
+
 fn is_foreign(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
         return site != "same-origin" && site != "none";
     }
-    headers.get(ORIGIN).is_some_and(|origin| {
-        let authority = origin
-            .to_str()
-            .ok()
-            .and_then(|origin| origin.split_once("://"));
-        authority
-            .zip(headers.get(HOST))
-            .is_none_or(|((_, authority), host)| host != authority)
-    })
+    headers
+        .get(ORIGIN)
+        .is_some_and(|origin| !is_own(origin, headers))
+}
+
+/// Whether `url` is on the host that the request was sent to.
+fn is_own(url: &HeaderValue, headers: &HeaderMap) -> bool {
+    let authority = url.to_str().ok().and_then(|url| url.split('/').nth(2));
+    authority
+        .zip(headers.get(HOST))
+        .is_some_and(|(authority, host)| host == authority)
 }
 
 fn allows_any(allowed: &[HeaderValue]) -> bool {

@@ -1,0 +1,103 @@
+//! A subgraph that records its requests and answers as it is told.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State, routing::post};
+use http::{HeaderMap, StatusCode};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, sync::watch};
+use tokio_util::task::AbortOnDropHandle;
+use watcher_testkit::eventually;
+
+use super::Emitter;
+
+#[derive(Clone)]
+pub struct Received {
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+struct Script {
+    received: Mutex<Vec<Received>>,
+    answer: Mutex<(StatusCode, Value)>,
+    answering: watch::Sender<bool>,
+}
+
+pub struct Subgraph {
+    pub url: String,
+    script: Arc<Script>,
+    http: reqwest::Client,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Subgraph {
+    /// It accepts subscriptions, and answers anything else with `{ "hello": "world" }`.
+    pub async fn start() -> Self {
+        let script = Arc::new(Script {
+            received: Mutex::default(),
+            answer: Mutex::new((StatusCode::OK, json!({ "data": { "hello": "world" } }))),
+            answering: watch::Sender::new(true),
+        });
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/graphql", listener.local_addr().unwrap());
+        let routes = axum::Router::new()
+            .route("/graphql", post(answer))
+            .with_state(script.clone());
+        let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
+        Self {
+            url,
+            script,
+            http: reqwest::Client::builder().no_proxy().build().unwrap(),
+            _server: AbortOnDropHandle::new(server),
+        }
+    }
+
+    pub fn answer_with(&self, status: u16, body: Value) {
+        *self.script.answer.lock() = (status.try_into().unwrap(), body);
+    }
+
+    /// Keeps requests waiting until [`Self::release`].
+    pub fn hold(&self) {
+        self.script.answering.send_replace(false);
+    }
+
+    pub fn release(&self) {
+        self.script.answering.send_replace(true);
+    }
+
+    pub fn request_count(&self) -> usize {
+        self.script.received.lock().len()
+    }
+
+    /// Waits for the request with this index.
+    pub async fn request(&self, index: usize) -> Received {
+        eventually("a subgraph request", async || self.request_count() > index).await;
+        self.script.received.lock()[index].clone()
+    }
+
+    /// The emitter for the subscription request with this index.
+    pub async fn emitter(&self, index: usize) -> Emitter {
+        let details = self.request(index).await.body["extensions"]["subscription"].take();
+        Emitter {
+            details: serde_json::from_value(details).unwrap(),
+            http: self.http.clone(),
+        }
+    }
+}
+
+async fn answer(
+    State(script): State<Arc<Script>>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> (StatusCode, Json<Value>) {
+    let subscribes = body["extensions"]["subscription"].is_object();
+    script.received.lock().push(Received { headers, body });
+    let mut answering = script.answering.subscribe();
+    answering.wait_for(|answering| *answering).await.unwrap();
+    let (status, body) = script.answer.lock().clone();
+    if subscribes && body["errors"].is_null() {
+        return (status, Json(json!({ "data": null })));
+    }
+    (status, Json(body))
+}

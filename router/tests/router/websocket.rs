@@ -1,0 +1,134 @@
+//! The `graphql-transport-ws` protocol.
+
+use futures_util::SinkExt;
+use serde_json::json;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tungstenite::Message;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn queries_and_mutations_complete_and_their_ids_can_be_used_again() {
+    let (router, _subgraph) = Router::start(&[]).await;
+    let mut socket = Socket::open(&router).await;
+    let id = "an \"odd\" id";
+    for query in ["{ hello }", "mutation { bump }"] {
+        socket.subscribe(id, query).await;
+        let next = json!({ "id": id, "type": "next", "payload": { "data": { "hello": "world" } } });
+        assert_eq!(socket.receive().await, next);
+        assert_eq!(
+            socket.receive().await,
+            json!({ "id": id, "type": "complete" })
+        );
+    }
+    socket.subscribe(id, "{ nonsense }").await;
+    assert_eq!(socket.receive().await["type"], "error");
+    socket
+        .send(json!({ "type": "complete", "id": "unknown" }))
+        .await;
+    socket.send(json!({ "type": "ping", "payload": {} })).await;
+    assert_eq!(socket.receive().await, json!({ "type": "pong" }));
+}
+
+#[tokio::test]
+async fn connection_init_values_become_headers_but_the_handshakes_win() {
+    let (router, subgraph) = Router::start(&[]).await;
+    let socket = Socket::connect(&router, &[("x-request-id", "proxy")]).await;
+    let payload = json!({
+        "Authorization": "Bearer t",
+        "x-request-id": "client",
+        "x-admin": "yes",
+        "headers": { "traceparent": "nested" },
+    });
+    let mut socket = socket.unwrap().init(payload).await;
+    socket.subscribe("1", TICKS).await;
+    let headers = subgraph.request(0).await.headers;
+    assert_eq!(headers["authorization"], "Bearer t");
+    assert_eq!(headers["traceparent"], "nested");
+    assert_eq!(headers["x-request-id"], "proxy");
+    assert!(!headers.contains_key("x-admin"));
+}
+
+#[tokio::test]
+async fn each_breach_of_the_protocol_has_its_close_code() {
+    let (router, _subgraph) = Router::start(&[]).await;
+    let init = r#"{"type":"connection_init"}"#;
+    let subscribe = &json!({ "type": "subscribe", "id": "1", "payload": { "query": TICKS } });
+    let subscribe = &*subscribe.to_string();
+    for (messages, code) in [
+        (&["not JSON"][..], 4400),
+        (&[r#"{"type":"dance"}"#], 4400),
+        (
+            &[r#"{"type":"connection_init","payload":{"cookie":"a\r\nb: c"}}"#],
+            4400,
+        ),
+        (&[init, r#"{"type":"subscribe","id":"1"}"#], 4400),
+        (
+            &[
+                init,
+                r#"{"type":"subscribe","id":"","payload":{"query":"{hello}"}}"#,
+            ],
+            4400,
+        ),
+        (&[subscribe], 4401),
+        (&[init, subscribe, subscribe], 4409),
+        (&[init, init], 4429),
+    ] {
+        let mut socket = Socket::connect(&router, &[]).await.unwrap();
+        for message in messages {
+            socket.0.send(Message::text(*message)).await.unwrap();
+        }
+        assert_eq!(socket.close_code().await, code, "{messages:?}");
+    }
+
+    let mut socket = Socket::open(&router).await;
+    let unmasked_frame = [0x81, 1, b'x'];
+    socket.0.get_mut().write_all(&unmasked_frame).await.unwrap();
+    assert_eq!(socket.close_code().await, 1002);
+
+    let stream = TcpStream::connect(&router.address).await.unwrap();
+    let url = format!("ws://{}/graphql", router.address);
+    let (no_subprotocol, _) = tokio_tungstenite::client_async(url, stream).await.unwrap();
+    assert_eq!(Socket(no_subprotocol).close_code().await, 4406);
+    router.await_metric("subgraph_subscriptions", 0).await;
+}
+
+#[tokio::test]
+async fn a_socket_that_never_initialises_is_closed() {
+    let (router, _subgraph) = Router::start(&["--keep-alive-interval=20ms"]).await;
+    let mut socket = Socket::connect(&router, &[]).await.unwrap();
+    assert_eq!(socket.close_code().await, 4408);
+}
+
+#[tokio::test]
+async fn a_peer_that_stops_answering_pings_is_closed_and_one_that_answers_is_not() {
+    let (router, subgraph) = Router::start(&["--keep-alive-interval=700ms"]).await;
+    let mut answering = Socket::open(&router).await;
+    let mut silent = Socket::open(&router).await;
+    silent.subscribe("1", TICKS).await;
+    // Reading is what sends the pongs. Six unanswered pings are borne.
+    for _ in 0..8 {
+        assert!(answering.frame().await.is_ping());
+    }
+    subgraph.emitter(0).await.await_gone().await;
+    answering.send(json!({ "type": "ping" })).await;
+    assert_eq!(answering.receive().await["type"], "pong");
+}
+
+#[tokio::test]
+async fn an_operation_can_be_cancelled_while_the_socket_is_blocked() {
+    let (router, subgraph) = Router::start(&[]).await;
+    let mut socket = Socket::open(&router).await;
+    socket.subscribe("1", TICKS).await;
+    let emitter = subgraph.emitter(0).await;
+    emitter.fill(64_000).await;
+    socket.send(json!({ "type": "complete", "id": "1" })).await;
+    emitter.await_gone().await;
+
+    socket.subscribe("2", "{ hello }").await;
+    while socket.receive().await["id"] == "1" {}
+    assert_eq!(
+        socket.receive().await,
+        json!({ "id": "2", "type": "complete" })
+    );
+}
