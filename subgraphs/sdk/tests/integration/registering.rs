@@ -2,7 +2,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 use watcher_subgraph::{AllowList, Grant, MAX_REQUEST_BYTES, Refusal, Registrar};
-use watcher_testkit::{RedisCluster, eventually};
+use watcher_testkit::{RedisCluster, RedisSentinel, eventually};
 
 use crate::{World, client, keys, registrar};
 
@@ -179,6 +179,23 @@ async fn registering_works_across_cluster_slots() {
     let user = client(&cluster.url().replace("//", "//chat:secret@"));
     world.attempt(&registrar(user)).await.unwrap();
     assert_eq!(world.log().await[0][3], world.record().await.nonce);
+}
+
+#[tokio::test]
+async fn registering_follows_a_sentinel_failover() {
+    let mut world = World::start().await;
+    let mut servers = RedisSentinel::start().await.unwrap();
+    let registrar = registrar(client(&servers.url()));
+    world.attempt(&registrar).await.unwrap();
+
+    servers.primary().process().kill();
+    eventually("a registration", async || {
+        world.attempt(&registrar).await.is_ok()
+    })
+    .await;
+    world.redis = client(&servers.replica().url());
+    let announced = world.log().await.pop().unwrap();
+    assert_eq!(announced[3], world.record().await.nonce);
 }
 
 #[tokio::test]
