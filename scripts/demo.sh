@@ -51,7 +51,7 @@ if [ -n "$once" ]; then
   exit
 fi
 
-web_address="left out: it needs Node 20 or later"
+web_address="left out, because it needs $NODE_WANTED"
 if [ -n "$web" ]; then
   start_web "$web_origin"
   web_address=$web_origin
@@ -71,9 +71,11 @@ Subscribe from another terminal:
 Type here, then Enter:
 
   (nothing)   place an order and deliver it
-  watcher1    kill -9 it, or start it again; also watcher2, router1, router2, orders
+  watcher1    kill -9 it, or start it again; also watcher2, router1, router2,
+              orders, notifications, tasks and worker
   quit        stop everything, as Ctrl-C does
 
+Kill a watcher or a router, and each order still shows all six of its events, once.
 Subscribed clients receive:
 
 END
@@ -86,10 +88,11 @@ echo $! >"$RUN/display.pid"
 disown
 
 run_order >/dev/null || true
-while read -r name _; do
+while read -r name; do
+  name=$(tr -d '[:space:]' <<<"$name" | tr '[:upper:]' '[:lower:]')
   case $name in
     '') run_order >/dev/null || true ;;
-    q | quit) exit ;;
+    q | quit | exit) exit ;;
     watcher[12] | router[12] | orders | notifications | tasks | worker)
       if is_running "$name"; then
         stop "$name" && say "killed $name"

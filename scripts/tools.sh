@@ -60,6 +60,9 @@ need_java() {
   # macOS has a `java` that only says that there is none, and Homebrew's is not on the PATH.
   if have brew; then PATH=$(brew --prefix)/opt/openjdk/bin:$PATH; fi
   java -version >/dev/null 2>&1 || install_package default-jre-headless openjdk
+  local version
+  version=$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')
+  [ "${version:-17}" -ge 17 ] || die "Kafka 4 needs Java 17 or later; $(command -v java) is older"
 }
 
 need_chromium() {
@@ -73,14 +76,19 @@ need_chromium() {
   fi
 }
 
+# Vite sets the floor.
+NODE_WANTED='Node 20.19, 22.12 or later'
+
 have_node() {
-  have npm && node -e 'process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)'
+  have npm && node -e '
+    const [major, minor] = process.versions.node.split(".").map(Number);
+    process.exit(major > 22 || minor >= ({ 20: 19, 22: 12 })[major] ? 0 : 1)'
 }
 
 # need_node_modules FOLDER: installs its locked packages, again whenever the lock changes.
 need_node_modules() {
   need npm npm node
-  have_node || die "please install Node 20 or later"
+  have_node || die "please install $NODE_WANTED, from https://nodejs.org; this is $(node -v)"
   local installed=$ROOT/$1/node_modules/.package-lock.json
   if [ ! -f "$installed" ] || [ "$ROOT/$1/package-lock.json" -nt "$installed" ]; then
     say "installing the npm packages of $1/"
