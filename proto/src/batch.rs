@@ -45,6 +45,9 @@ pub struct BatchMessage<'a> {
     /// For a `next`, an index into [`Batch::payloads`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payload: Option<usize>,
+    /// The subscription began with its current value, which a client that joined it now would miss.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub initial: bool,
 }
 
 /// The body of the router's `200` reply to a [`Batch`].

@@ -84,6 +84,9 @@ pub struct Message {
     /// The errors of a `complete`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub errors: Option<Box<RawValue>>,
+    /// Only to routers with the batch extension: see [`BatchMessage::initial`](crate::batch::BatchMessage::initial).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub initial: bool,
 }
 
 impl Message {
@@ -96,6 +99,7 @@ impl Message {
             verifier: details.verifier.clone(),
             payload: None,
             errors: None,
+            initial: false,
         }
     }
 }
