@@ -1,6 +1,6 @@
 //! What a delivery costs the sender.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     Bench,
@@ -25,7 +25,14 @@ async fn to_nginx(bench: &Bench, sender: Sender, keys: usize, audience: usize) -
         audience,
         crowd: None,
     };
-    pump.measure(bench, &mut lab).await
+    let sample = pump.measure(bench, &mut lab).await?;
+    // nginx counts any request. This shows that they were the event, and not an error or a check.
+    let (posted, expected) = (lab.nginx.body_bytes()?, wrk::body(&lab.nginx)?.len());
+    ensure!(
+        posted.abs_diff(expected) <= expected / 50,
+        "{sender} posted bodies of {posted} bytes, and the event's has {expected}"
+    );
+    Ok(sample)
 }
 
 /// The highest rate at which `sender` gets one event to [`AUDIENCE`] clients of a real router.

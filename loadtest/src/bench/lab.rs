@@ -19,7 +19,10 @@ use watcher_proto::{
 };
 use watcher_testkit::{PATIENCE, RedisServer, free_port, wait_for};
 
-use super::{Bench, nginx::Nginx};
+use super::{
+    Bench,
+    nginx::{Nginx, hex},
+};
 use crate::{
     stack::{Server, Stack, TICKS, Wiring, connect_redis, http_client, usage},
     traffic::{Sink, Traffic, Workload},
@@ -228,8 +231,7 @@ impl Lab {
 
 /// As Apollo Router makes them: a UUID for an id, and 64 hex digits for a verifier.
 pub fn callback(nginx: &Nginx, interval: Duration) -> CallbackDetails {
-    let hex = |digits| String::from_iter((0..digits).map(|_| fastrand::digit(16)));
-    let id = [8, 4, 4, 4, 12].map(hex).join("-");
+    let id = nginx.new_id();
     CallbackDetails {
         callback_url: nginx.callback_url(&id),
         subscription_id: id,

@@ -77,6 +77,8 @@ pub async fn resume(bench: &Bench) -> Result<Finding> {
     let (keys, events) = (1..1 + bench.scaled(10_000), bench.scaled(100_000));
     let mut lab = Lab::start(bench, Sender::Watcher).await?;
     let mut live = lab.clients(LIVE_CLIENTS).await?;
+    // A router's first subscription is checked at once, which nginx would count as an event.
+    lab.subscribe(&[keys.end], HOURLY).await?;
     let meta = lab.stack.wiring.keys()?.meta();
     let cursor: String = lab.redis.hget(meta, HEAD_FIELD).await?;
     for _ in 0..events / CHUNK {
@@ -90,16 +92,14 @@ pub async fn resume(bench: &Bench) -> Result<Finding> {
     const READ: &str = "watcher_catchup_events_read_total";
     let read_before = lab.process().metric(READ).await?;
     live.producer.start(&lab.sink().await?, 0..1, LIVE_RATE);
-    let mut arrived = 0;
+    let (before, mut arrived) = (lab.nginx.callbacks().await?, 0);
     let resuming = Sample::take(&mut lab, async |lab| {
         let start = Instant::now();
         lab.register(&Vec::from_iter(keys), HOURLY, Some(&cursor))
             .await?;
         while arrived < events && start.elapsed() < LIMIT {
             sleep(Duration::from_millis(50)).await;
-            // The watcher's count, because nginx cannot tell a first check from an event.
-            let delivered = lab.process().metric("watcher_deliveries_total").await? as usize;
-            arrived = delivered.saturating_sub(live.crowd.received() as usize);
+            arrived = (lab.nginx.callbacks().await? - before) as usize;
         }
         Ok(events)
     });
@@ -112,9 +112,8 @@ pub async fn resume(bench: &Bench) -> Result<Finding> {
     let slowest = millis(slowest.context("no live event arrived")?);
 
     let passes = (lab.process().metric(READ).await? - read_before) / events as f64;
-    let resumed = lab.process().metric("watcher_deliveries_total").await?;
-    let resumed = resumed - live.crowd.received() as f64;
-    let missing = (events as f64 - resumed).max(0.0) + history.tally().lost as f64;
+    let resumed = (lab.nginx.callbacks().await? - before) as usize;
+    let amiss = resumed.abs_diff(events) + history.tally().lost;
     let (clients, events) = (bench.count(10_000), bench.count(100_000));
     let title = format!("{clients} subscribers resume at once, {events} events back");
     Ok(Finding::new(title, "passes over the log")
@@ -125,7 +124,11 @@ pub async fn resume(bench: &Bench) -> Result<Finding> {
             "ms for the slowest live event",
             slowest,
         ))
-        .target(Target::at_most(0.0, "events missing", missing))
+        .target(Target::at_most(
+            0.0,
+            "events missing or surplus",
+            amiss as f64,
+        ))
         .beside("s until all caught up", sample.seconds)
         .beside("s of watcher CPU", sample.cpu_seconds)
         .beside("s of Redis CPU", sample.redis_cpu_seconds))

@@ -14,6 +14,7 @@ pub struct Nginx {
     server: Server,
     /// Its counter includes the requests that read it.
     own_requests: Cell<u64>,
+    ids: Cell<u8>,
     folder: TempDir,
 }
 
@@ -27,8 +28,15 @@ impl Nginx {
         Ok(Self {
             server: Server::start(command.args(["-e", "stderr"]), port, "/status").await?,
             own_requests: Cell::new(1),
+            ids: Cell::new(0),
             folder,
         })
+    }
+
+    /// A new id in the form of a UUID. It logs the first, and then every 256th.
+    pub fn new_id(&self) -> String {
+        let serial = self.ids.replace(self.ids.get().wrapping_add(1));
+        format!("{serial:02x}{}", [6, 4, 4, 4, 12].map(hex).join("-"))
     }
 
     pub fn callback_url(&self, id: &str) -> String {
@@ -48,11 +56,9 @@ impl Nginx {
     /// Among the ids that it logs, the longest time between two callbacks after Unix time `from`,
     /// or from the last one to `to`. `None` if it logged none.
     pub fn longest_silence(&self, from: f64, to: f64) -> Result<Option<Duration>> {
-        let log = fs::read_to_string(self.folder.path().join("sample.log"))?;
         let mut latest = HashMap::new();
         let mut gaps = Vec::new();
-        for (time, path) in log.lines().filter_map(|line| line.split_once(' ')) {
-            let time: f64 = time.parse()?;
+        for Arrival { time, path, .. } in self.arrivals()? {
             if time <= to {
                 let before = latest.insert(path, time).unwrap_or(from);
                 gaps.extend((time > from).then_some(time - before));
@@ -61,5 +67,40 @@ impl Nginx {
         gaps.extend(latest.values().map(|time| to - time));
         let longest = gaps.into_iter().reduce(f64::max);
         Ok(longest.map(|seconds| Duration::from_secs_f64(seconds.max(0.0))))
+    }
+
+    /// The size of the last body that it logged.
+    pub fn body_bytes(&self) -> Result<usize> {
+        let last = self.arrivals()?.pop();
+        Ok(last.context("nginx logged no callback")?.body_bytes)
+    }
+
+    fn arrivals(&self) -> Result<Vec<Arrival>> {
+        let log = fs::read_to_string(self.folder.path().join("sample.log"))?;
+        let (whole_lines, _) = log.rsplit_once('\n').unwrap_or_default();
+        let parse = |line| Arrival::parse(line).with_context(|| format!("nginx logged {line:?}"));
+        whole_lines.lines().map(parse).collect()
+    }
+}
+
+pub fn hex(digits: usize) -> String {
+    String::from_iter((0..digits).map(|_| fastrand::digit(16)))
+}
+
+/// A line of nginx's log.
+struct Arrival {
+    time: f64,
+    path: String,
+    body_bytes: usize,
+}
+
+impl Arrival {
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.split(' ');
+        Some(Self {
+            time: fields.next()?.parse().ok()?,
+            path: fields.next()?.to_owned(),
+            body_bytes: fields.next()?.parse().ok()?,
+        })
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use watcher_testkit::PATIENCE;
 
 use super::{Bench, lab::Lab};
-use crate::traffic::Crowd;
+use crate::{table::number, traffic::Crowd};
 
 /// Deliveries that may be outstanding: enough to keep the sender busy, yet no backlog.
 const WINDOW: usize = 6400;
@@ -57,6 +57,8 @@ impl Sample {
         take().await?;
         let mut samples = [take().await?, take().await?, take().await?];
         samples.sort_by(|a, b| a.per_cpu_second().total_cmp(&b.per_cpu_second()));
+        let rates = samples.map(|sample| number(sample.per_cpu_second()));
+        eprintln!("    {} per CPU-second", rates.join(", "));
         Ok(samples[1])
     }
 }
@@ -91,12 +93,14 @@ impl Pump<'_> {
     }
 
     /// Publishes for `span`, waits until all has arrived, and returns how many deliveries that was.
+    /// A sender that mostly waits gets longer, because CPU time is counted in ticks of 10 ms.
     async fn run(&self, lab: &mut Lab, span: Duration) -> Result<usize> {
         let (start, before) = (Instant::now(), self.arrived(lab).await?);
-        let mut due = 0_usize;
+        let (mut due, enough_cpu) = (0_usize, lab.cpu_times()?[0] + span.as_secs_f64() / 3.0);
         loop {
             let outstanding = due.saturating_sub((self.arrived(lab).await? - before) as usize);
-            let publishing = start.elapsed() < span;
+            let publishing = start.elapsed() < span
+                || start.elapsed() < span * 4 && lab.cpu_times()?[0] < enough_cpu;
             if publishing && outstanding <= WINDOW / 2 {
                 let events = WINDOW / 2 / self.audience;
                 lab.publish(events, &self.keys).await?;
@@ -104,7 +108,7 @@ impl Pump<'_> {
             } else if outstanding == 0 {
                 return Ok(due);
             } else {
-                let in_time = start.elapsed() < span + PATIENCE;
+                let in_time = start.elapsed() < span * 4 + PATIENCE;
                 ensure!(in_time, "{outstanding} of {due} deliveries never arrived");
                 sleep(POLL).await;
             }

@@ -6,7 +6,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json, value::to_raw_value};
 use tempfile::NamedTempFile;
 use tokio::time::sleep;
-use watcher_proto::callback::{Action, CONTENT_TYPE, Message, PROTOCOL, PROTOCOL_HEADER};
+use watcher_proto::{
+    Cursor,
+    callback::{Action, CONTENT_TYPE, Message, PROTOCOL, PROTOCOL_HEADER},
+};
 use watcher_testkit::Process;
 
 use super::{
@@ -19,8 +22,6 @@ use crate::{
     stack::{TICKS, usage},
     traffic::Workload,
 };
-
-const CURSOR_LENGTH: usize = 43;
 
 /// What it achieved, and the size of its body.
 pub async fn measure(bench: &Bench) -> Result<(Sample, usize)> {
@@ -54,9 +55,9 @@ pub async fn measure(bench: &Bench) -> Result<(Sample, usize)> {
 }
 
 /// The `next` that the senders make of one event.
-fn body(nginx: &Nginx) -> Result<String> {
+pub fn body(nginx: &Nginx) -> Result<String> {
     let mut event: Value = serde_json::from_str(&Workload::ticks(TICKS).event(0, 100_000))?;
-    event["cursor"] = "0".repeat(CURSOR_LENGTH).into();
+    event["cursor"] = "0".repeat(Cursor::LEN).into();
     event.as_object_mut().map(|fields| fields.remove("key"));
     Ok(serde_json::to_string(&Message {
         action: Action::Next,

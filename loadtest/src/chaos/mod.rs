@@ -32,9 +32,13 @@ pub struct Args {
     /// How many to run side by side [default: 10, or 3 with --short]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Fewer clients and cycles, for debug builds. The faults and bounds are the same
+    /// For debug builds and busy machines: fewer clients and cycles, and five times as long to
+    /// recover. What may be lost, repeated, reordered or closed stays the same
     #[arg(long)]
     short: bool,
+    /// Keep the timeline and the logs of runs that pass, too
+    #[arg(long)]
+    keep_logs: bool,
     #[command(flatten)]
     binaries: Binaries,
 }
@@ -141,6 +145,10 @@ pub async fn run(args: Args) -> Result<()> {
         let result = scenario.run(&setting).await;
         let run = Run { scenario, result };
         announce(&run, &setting, begun);
+        if run.failure().is_none() && !args.keep_logs {
+            // A failure to remove them must not fail the run.
+            let _ = fs::remove_dir_all(&setting.logs);
+        }
         run
     };
     let rounds = 1..=args.runs.get();
@@ -156,7 +164,11 @@ pub async fn run(args: Args) -> Result<()> {
         "{failed} of {total} runs failed; their logs are in {}",
         logs.display()
     );
-    fs::remove_dir_all(logs)?;
+    if args.keep_logs {
+        println!("The logs are in {}.", logs.display());
+    } else {
+        fs::remove_dir_all(logs)?;
+    }
     println!("All {total} runs passed, in {seconds} s.");
     Ok(())
 }
@@ -201,7 +213,5 @@ fn announce(run: &Run, setting: &Setting, begun: Instant) {
         println!("     logs: {}", setting.logs.display());
     } else {
         println!("ok   {id} ({seconds} s) {summary}");
-        // A passed run's logs are of no interest, and nor is a failure to remove them.
-        let _ = fs::remove_dir_all(&setting.logs);
     }
 }

@@ -101,7 +101,7 @@ pub async fn hang_and_refuse(setting: &Setting<'_>) -> Result<Outcome> {
         Bound::at_most(
             "ms added to healthy p95",
             millis(added),
-            millis(LATENCY_MARGIN),
+            setting.time_limit(millis(LATENCY_MARGIN)),
         ),
         Bound::at_most("dead letters", dead_letters, 0.0),
     ]))

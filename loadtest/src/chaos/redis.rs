@@ -63,7 +63,7 @@ pub async fn failover(setting: &Setting<'_>, source: Source) -> Result<Outcome> 
     let mut rig = source.rig(setting, redis.url()).await?;
     let mut traffic = rig.load().await?;
     let mut primary = connect_redis(&redis.primary().url()).await?;
-    let mut replica = connect_redis(&redis.replica().url()).await?;
+    let replica = redis.replica().url();
 
     rig.note("the replica is cut off");
     let mut cut = redis::pipe();
@@ -75,10 +75,15 @@ pub async fn failover(setting: &Setting<'_>, source: Source) -> Result<Outcome> 
     redis.primary().process().kill();
     let killed = rig.note("SIGKILL to the primary");
 
-    let promoted = async || replica.set::<_, _, ()>("writable", 1).await.ok();
-    wait_for("Sentinel to promote the replica", RECOVERY_LIMIT, promoted).await?;
+    // A connection for each try, because Sentinel closes them all as it promotes.
+    let promoted = async || {
+        sleep(Duration::from_millis(100)).await;
+        let mut replica = connect_redis(&replica).await.ok()?;
+        replica.set::<_, _, ()>("writable", 1).await.ok()?;
+        replica.exists::<_, bool>(WITNESS).await.ok()
+    };
+    let caught_up = wait_for("Sentinel to promote the replica", RECOVERY_LIMIT, promoted).await?;
     rig.note("the replica is promoted");
-    let caught_up: bool = replica.exists(WITNESS).await?;
     ensure!(!caught_up, "the replica was to lack the last writes");
     Ok(rig.finish(&mut traffic, source.cost(), killed).await?.0)
 }

@@ -42,6 +42,11 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
+    /// A bound on time. Short runs are for debug builds on shared machines, and get more of it.
+    pub fn time_limit(&self, limit: f64) -> f64 {
+        if self.short { limit * 5.0 } else { limit }
+    }
+
     pub async fn topic(&self) -> Result<Topic> {
         let address = self.kafka.context("the scenario did not ask for Kafka")?;
         Topic::create(address, &self.id, PARTITIONS).await
@@ -110,6 +115,8 @@ impl Rig {
         let start = self.note("the load starts");
         traffic.producer.start(&sink, 0..lanes, RATE);
         self.flowing(&traffic, start).await?;
+        // The first answers include connecting.
+        traffic.producer.take_slowest_answer();
         sleep(CALM).await;
         Ok(traffic)
     }
@@ -178,7 +185,11 @@ impl Rig {
         self.flowing(traffic, Instant::now()).await?;
         sleep(CALM).await;
         traffic.producer.stop().await?;
-        self.note("the load stops");
+        // Tells a stalled broker, or a starved machine, from a slow watcher.
+        let slowest = traffic.producer.take_slowest_answer();
+        self.note(&format!(
+            "the load stops; the broker took up to {slowest:.1?} to answer"
+        ));
         let settled = |history: &History| cost.is_settled(&history.tally());
         let history = traffic.history_when(RECOVERY_LIMIT, settled).await;
         let outcome = Outcome {

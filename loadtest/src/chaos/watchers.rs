@@ -49,9 +49,13 @@ pub async fn kill(setting: &Setting<'_>) -> Result<Outcome> {
 
     let (outcome, history) = rig.finish(&mut traffic, Cost::Repeats, killed).await?;
     let repeats = Some(outcome.tally.repeat_span);
+    let (shards, partitions) = (
+        history.clients_served(killed),
+        history.lanes_flowing(killed),
+    );
     Ok(outcome.with([
-        Bound::seconds("s to serve shards", history.clients_served(killed), 3.0),
-        Bound::seconds("s to read partitions", history.lanes_flowing(killed), 10.0),
+        Bound::seconds("s to serve shards", shards, setting.time_limit(3.0)),
+        Bound::seconds("s to read partitions", partitions, setting.time_limit(10.0)),
         Bound::seconds("s of repeats", repeats, 0.5),
     ]))
 }

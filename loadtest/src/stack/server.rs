@@ -1,6 +1,6 @@
 //! A child process with an HTTP port.
 
-use std::{process::Command, time::Duration};
+use std::{process::Command, sync::OnceLock, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Client;
@@ -11,7 +11,13 @@ const START_LIMIT: Duration = Duration::from_secs(90);
 
 /// A client for the servers that this program starts, which no proxy setting may divert.
 pub fn http_client() -> Result<Client> {
-    Ok(Client::builder().no_proxy().timeout(PATIENCE).build()?)
+    // Building one loads the system's certificates, which would stall scenarios that are running.
+    static SHARED: OnceLock<Client> = OnceLock::new();
+    if let Some(client) = SHARED.get() {
+        return Ok(client.clone());
+    }
+    let client = Client::builder().no_proxy().timeout(PATIENCE).build()?;
+    Ok(SHARED.get_or_init(|| client).clone())
 }
 
 pub struct Server {

@@ -59,7 +59,7 @@ pub struct Tally {
     pub repeated: usize,
     /// Repeats whose cursor was not that of the first delivery.
     pub recursored: usize,
-    /// For the worst client, the time from the oldest to the newest event that it got again.
+    /// For the worst client, the time over which it had first got the events that came again.
     pub repeat_span: Duration,
     /// First deliveries that came after a later event of the same partition.
     pub reordered: usize,
@@ -96,7 +96,7 @@ impl History {
     }
 
     fn reconcile(&self, inbox: &Inbox, owed: &[usize], tally: &mut Tally) {
-        let mut first_cursors = HashMap::new();
+        let mut firsts: HashMap<usize, &Receipt> = HashMap::new();
         let mut newest_by_lane = HashMap::new();
         let mut repeats = Vec::new();
         for receipt in &inbox.receipts {
@@ -104,12 +104,12 @@ impl History {
                 tally.strays += 1;
                 continue;
             };
-            if let Some(&cursor) = first_cursors.get(&receipt.number) {
-                repeats.push(sent.at);
-                tally.recursored += usize::from(receipt.cursor != cursor);
+            if let Some(first) = firsts.get(&receipt.number) {
+                repeats.push(first.at);
+                tally.recursored += usize::from(receipt.cursor != first.cursor);
                 continue;
             }
-            first_cursors.insert(receipt.number, receipt.cursor);
+            firsts.insert(receipt.number, receipt);
             if sent.acknowledged {
                 let newest = newest_by_lane.entry(sent.lane).or_insert(receipt.number);
                 tally.reordered += usize::from(receipt.number < *newest);
@@ -128,7 +128,7 @@ impl History {
                 told_at = Some(*at);
             }
         }
-        for &number in owed.iter().filter(|n| !first_cursors.contains_key(*n)) {
+        for &number in owed.iter().filter(|n| !firsts.contains_key(*n)) {
             tally.lost += 1;
             tally.lost_silently += usize::from(told_at < Some(self.sent[number].at));
         }

@@ -60,6 +60,7 @@ pub struct Producer {
     keys: usize,
     sent: Arc<Mutex<Vec<Sent>>>,
     last_error: Arc<Mutex<Option<anyhow::Error>>>,
+    slowest_answer: Arc<Mutex<Duration>>,
     lanes: JoinSet<()>,
     stop: CancellationToken,
 }
@@ -72,6 +73,7 @@ impl Producer {
             keys,
             sent: Arc::default(),
             last_error: Arc::default(),
+            slowest_answer: Arc::default(),
             lanes: JoinSet::new(),
             stop: CancellationToken::new(),
         }
@@ -86,7 +88,7 @@ impl Producer {
             let mut ticks = tokio::time::interval_at(first, period);
             let (sink, workload, keys) = (sink.clone(), self.workload.clone(), self.keys);
             let (ledger, last_error) = (self.sent.clone(), self.last_error.clone());
-            let stop = self.stop.clone();
+            let (slowest, stop) = (self.slowest_answer.clone(), self.stop.clone());
             self.lanes.spawn(async move {
                 let mut turn = lane;
                 while stop.run_until_cancelled(ticks.tick()).await.is_some() {
@@ -106,6 +108,8 @@ impl Producer {
                         Ok(()) => ledger.lock()[number].acknowledged = true,
                         Err(error) => *last_error.lock() = Some(error),
                     }
+                    let mut slowest = slowest.lock();
+                    *slowest = sent.at.elapsed().max(*slowest);
                 }
             });
         }
@@ -120,6 +124,11 @@ impl Producer {
             Some(error) if !published => Err(error.context("the broker took no event")),
             _ => Ok(()),
         }
+    }
+
+    /// The longest that the broker took over an event, since the last call.
+    pub fn take_slowest_answer(&self) -> Duration {
+        std::mem::take(&mut self.slowest_answer.lock())
     }
 
     pub fn sent(&self) -> Vec<Sent> {
