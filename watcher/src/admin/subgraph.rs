@@ -10,19 +10,13 @@ use axum::{
 };
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
-use tokio::sync::watch;
 use watcher_subgraph::{Grant, GraphQlRequest, MAX_REQUEST_BYTES, Refusal, Registrar};
 
-use crate::{
-    config::BoundHeader,
-    delivery::Delivery,
-    schema::{OperationError, Schema},
-};
+use crate::{config::BoundHeader, delivery::Delivery, schema::OperationError};
 
 /// What answering for one subgraph takes.
 pub struct ServedSubgraph {
     pub name: String,
-    pub schema: watch::Receiver<Arc<Schema>>,
     pub registrar: Registrar,
     pub delivery: Delivery,
     pub bound_headers: Vec<BoundHeader>,
@@ -68,10 +62,7 @@ impl ServedSubgraph {
         request: &GraphQlRequest,
         headers: &HeaderMap,
     ) -> Result<Response, Refusal> {
-        let (schema, name) = (
-            self.schema.borrow().clone(),
-            request.operation_name.as_deref(),
-        );
+        let (schema, name) = (self.delivery.schema(), request.operation_name.as_deref());
         let prepared = schema.prepare(&request.query, name, &variables(request), None);
         prepared.map_err(invalid)?;
         let grant = self.grant(headers)?;
@@ -108,10 +99,7 @@ impl ServedSubgraph {
     }
 
     async fn query(&self, request: &GraphQlRequest) -> Result<Response, Refusal> {
-        let (schema, name) = (
-            self.schema.borrow().clone(),
-            request.operation_name.as_deref(),
-        );
+        let (schema, name) = (self.delivery.schema(), request.operation_name.as_deref());
         let variables = variables(request);
         let execute = |head| schema.answer_query(&request.query, name, &variables, head);
         // Only a query that asks for the head needs Redis, so that composing works without it.

@@ -32,7 +32,6 @@ pub struct Subgraph {
     path: PathBuf,
     /// The file's text when it was last tried, whether or not it was usable.
     sdl: String,
-    schema: watch::Sender<Arc<Schema>>,
     intake: Intake,
     ingest: Ingest,
     readers: Readers,
@@ -63,7 +62,7 @@ impl Subgraph {
         };
         let parts = DeliveryParts {
             store,
-            schema: schema.clone(),
+            schema,
             dead_letters,
             metrics,
             redis: health.condition(format!("Redis at {} for {name}", infrastructure.redis)),
@@ -75,7 +74,6 @@ impl Subgraph {
             span,
             path: file.path.clone(),
             sdl,
-            schema: watch::Sender::new(schema),
             readers: Readers::start(&intake, &ingest, infrastructure, health),
             intake,
             ingest,
@@ -90,7 +88,6 @@ impl Subgraph {
         );
         Ok(ServedSubgraph {
             name: keys.subgraph().to_owned(),
-            schema: self.schema.subscribe(),
             registrar: Registrar::new(redis, keys.clone(), self.settings.delivery.allow_list())?,
             delivery: self.delivery.clone(),
             bound_headers: self.settings.bound_headers.clone(),
@@ -141,8 +138,7 @@ impl Subgraph {
             self.intake = intake;
             let _ = tokio::time::timeout(RELOAD_PATIENCE, self.readers.ready()).await;
         }
-        self.delivery.set_schema(schema.clone());
-        self.schema.send_replace(schema);
+        self.delivery.set_schema(schema);
         self.ingest.metrics.schema_reloads.increment(1);
         info!("reloaded {}", self.path.display());
     }

@@ -101,6 +101,17 @@ pub struct LogLimits {
     )]
     pub max_bytes: usize,
 
+    /// The most Redis memory for the values of @watch(initial: true). Those that have gone longest
+    /// without an event are forgotten first
+    #[arg(
+        long,
+        env = "WATCHER_LATEST_MAX_BYTES",
+        value_name = "SIZE",
+        value_parser = positive_size,
+        default_value = "128MiB"
+    )]
+    pub latest_max_bytes: usize,
+
     /// A larger record is dead-lettered
     #[arg(
         long,

@@ -13,6 +13,7 @@ use super::{
     Topic,
     error::Misuse,
     filter::{Comparison, Selector},
+    limits::MAX_INITIAL_OPTIONS,
     path::Path,
     shape::Source,
 };
@@ -30,10 +31,14 @@ pub(super) struct Bindings {
 
 /// A subscription field with `@watch`.
 pub(super) struct Watch {
+    pub field: Name,
     pub topics: Arc<[Topic]>,
     /// By argument.
     pub matches: Vec<(Name, Arc<Selector>)>,
+    /// Whether each of those may be left out.
+    pub optional: Vec<bool>,
     pub after: Option<Name>,
+    pub initial: bool,
 }
 
 impl Bindings {
@@ -103,7 +108,11 @@ fn read_watch(
     field: &FieldDefinition,
     directive: &Node<Directive>,
 ) -> Result<Watch, Misuse> {
+    let initial = directive.specified_argument_by_name("initial");
     let mut watch = Watch {
+        field: field.name.clone(),
+        initial: initial.and_then(|it| it.to_bool()) == Some(true),
+        optional: Vec::new(),
         topics: read_topics(directive)?,
         matches: Vec::new(),
         after: None,
@@ -112,6 +121,7 @@ fn read_watch(
         if let Some(directive) = argument.directives.get("match") {
             let selector = Arc::new(read_match(schema, argument, directive)?);
             watch.matches.push((argument.name.clone(), selector));
+            watch.optional.push(!argument.ty.is_non_null());
         }
         if let Some(after) = argument.directives.get("after") {
             if argument.ty.is_list() || argument.ty.inner_named_type() != "String" {
@@ -124,6 +134,12 @@ fn read_watch(
                 return Err(misuse(after, "may mark only one argument of a field"));
             }
         }
+    }
+    if watch.initial && watch.optional.iter().filter(|it| **it).count() > MAX_INITIAL_OPTIONS {
+        let cause = format!(
+            "with `initial: true` allows at most {MAX_INITIAL_OPTIONS} optional @match arguments"
+        );
+        return Err(misuse(directive, &cause));
     }
     Ok(watch)
 }

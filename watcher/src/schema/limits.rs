@@ -21,6 +21,11 @@ pub const MAX_MATCH_VALUE_BYTES: usize = 4096;
 /// Paths in a forced match.
 pub const MAX_FORCED_PATHS: usize = 16;
 
+/// Optional `@match` arguments of a field with `initial: true`. Each doubles what an event is kept under.
+pub const MAX_INITIAL_OPTIONS: usize = 4;
+/// Combinations of match values under which such a field keeps one event, or looks for one.
+pub const MAX_SLOTS: usize = 1_024;
+
 /// Nested objects and lists in an event or in variables.
 pub const MAX_JSON_DEPTH: usize = 100;
 

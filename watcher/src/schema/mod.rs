@@ -13,6 +13,7 @@ mod error;
 mod event;
 mod filter;
 mod index;
+mod initial;
 mod inputs;
 mod intern;
 mod json;
@@ -37,6 +38,7 @@ pub use self::{
     event::{Event, InvalidEvent},
     filter::Filter,
     index::Index,
+    initial::{Initial, Slot},
     path::{InvalidPath, check_path},
     payload::Payload,
     prepare::{Operation, Prepared},

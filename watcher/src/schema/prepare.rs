@@ -20,6 +20,7 @@ use super::{
     document::Request,
     error::OperationError,
     filter::{self, Condition, Filter},
+    initial::Initial,
     inputs::Variables,
     intern::Interner,
     json::Json,
@@ -41,6 +42,7 @@ pub struct Prepared {
     pub filter: Filter,
     /// The `@after` argument, not yet checked to be a cursor.
     pub after: Option<String>,
+    pub initial: Option<Initial>,
 }
 
 /// An operation exactly as it was registered, shared by all who sent the same.
@@ -93,6 +95,7 @@ impl Schema {
             operation: plan.operation.clone(),
             shape: self.shape(&plan, &variables)?,
             filter: Filter::new(plan.watch.topics.clone(), conditions),
+            initial: plan.watch.initial.then(|| Initial(plan.watch.clone())),
             after: after.and_then(|items| Some(items.first()?.as_str()?.to_owned())),
         })
     }

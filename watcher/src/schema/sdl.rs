@@ -21,7 +21,7 @@ use super::error::{Misuse, SchemaError};
 const OURS: [&str; 5] = ["watch", "match", "after", "cursor", "from"];
 
 const DEFINITIONS: &str = r#"
-directive @watch(topics: [String!]!, source: String = "default") on FIELD_DEFINITION
+directive @watch(topics: [String!]!, source: String = "default", initial: Boolean = false) on FIELD_DEFINITION
 directive @match(path: String!) on ARGUMENT_DEFINITION
 directive @after on ARGUMENT_DEFINITION
 directive @cursor(previous: Boolean = false) on FIELD_DEFINITION

@@ -42,6 +42,8 @@ pub struct LeaseReply {
     pub members: Vec<String>,
     pub held: Vec<Lease>,
     pub unowned: u32,
+    /// Every shard has taken on the registrations up to here.
+    pub read: Option<Position>,
     /// Every shard has delivered or dead-lettered everything up to here.
     pub delivered: Option<Position>,
 }
@@ -52,6 +54,7 @@ pub struct Standing {
     /// 0 until Redis has answered.
     pub epoch: u64,
     pub owned: ShardSet,
+    pub read: Option<Position>,
     pub delivered: Option<Position>,
 }
 
@@ -80,8 +83,9 @@ impl Store {
             Vec<(u8, u64)>,
             u32,
             Option<String>,
+            Option<String>,
         );
-        let (unix_ms, starts, members, held, unowned, delivered): Reply =
+        let (unix_ms, starts, members, held, unowned, read, delivered): Reply =
             self.invoke(&call).await?;
         let starts: Option<_> = starts.iter().map(|start| start.parse().ok()).collect();
         let lease = |(shard, token)| Lease {
@@ -96,6 +100,7 @@ impl Store {
             members,
             held: held.into_iter().map(lease).collect(),
             unowned,
+            read: read.and_then(|text| text.parse().ok()),
             delivered: delivered.and_then(|text| text.parse().ok()),
         })
     }

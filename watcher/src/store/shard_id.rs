@@ -11,6 +11,7 @@ pub struct ShardId(u8);
 impl ShardId {
     /// Part of the stored format: `prelude.lua` has the same number.
     pub const COUNT: u8 = 64;
+    pub const FIRST: Self = Self(0);
 
     pub fn all() -> impl Iterator<Item = Self> {
         (0..Self::COUNT).map(Self)

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info, warn};
 
 use super::{
-    adoption, bookkeeping, log,
+    adoption, bookkeeping, latest, log,
     shared::{Shared, retry},
 };
 use crate::{
@@ -74,6 +74,7 @@ pub async fn hold(shared: &Arc<Shared>, stop: &CancellationToken) {
                 shared.standing.send_replace(Standing {
                     epoch,
                     owned: reply.held.iter().map(|lease| lease.shard).collect(),
+                    read: reply.read,
                     delivered: reply.delivered,
                 });
                 shared.redis.pass();
@@ -99,6 +100,8 @@ async fn open_epoch(shared: &Arc<Shared>, epochs: &Epochs, is_first: bool) -> Jo
     let mut tasks = JoinSet::new();
     tasks.spawn(log::tail(shared.clone(), epochs.clone()).in_current_span());
     tasks.spawn(log::sweep(shared.clone(), epochs.clone()).in_current_span());
+    tasks.spawn(latest::keep_slots(shared.clone(), epochs.clone()).in_current_span());
+    tasks.spawn(latest::search(shared.clone(), epochs.clone()).in_current_span());
     tasks.spawn(adoption::adopt(shared.clone(), epochs.clone()).in_current_span());
     tasks.spawn(bookkeeping::keep_books(shared.clone(), epochs.current()).in_current_span());
     tasks.spawn(bookkeeping::trim(shared.clone(), epochs.current()).in_current_span());

@@ -6,6 +6,7 @@
 mod adoption;
 mod bookkeeping;
 mod connection;
+mod latest;
 mod leases;
 mod log;
 mod pod;
@@ -80,7 +81,12 @@ impl Delivery {
     }
 
     pub fn set_schema(&self, schema: Arc<Schema>) {
+        self.shared.schema.send_replace(schema.clone());
         self.shared.with(|engine, _| engine.handle_schema(schema));
+    }
+
+    pub fn schema(&self) -> Arc<Schema> {
+        self.shared.schema.borrow().clone()
     }
 
     pub fn is_full(&self) -> bool {

@@ -15,6 +15,7 @@ use super::{DeliveryParts, pod};
 use crate::{
     config::{LogLimits, Settings},
     delivery::engine::{Engine, Moment, PodId, Signal},
+    schema::Schema,
     shard,
     source::dead_letter::DeadLetters,
     store::{Standing, Store, StoreError},
@@ -31,6 +32,7 @@ pub struct Shared {
     pub metrics: Arc<Metrics>,
     pub redis: Condition,
     pub standing: watch::Sender<Standing>,
+    pub schema: watch::Sender<Arc<Schema>>,
     pub limits: LogLimits,
     pub callback_timeout: Duration,
     pub drain_timeout: Duration,
@@ -46,6 +48,7 @@ pub struct Wakers {
     pub timer: Notify,
     pub adoption: Notify,
     pub catch_up: Notify,
+    pub search: Notify,
     pub dead_letters: Notify,
     pub leases: Notify,
 }
@@ -65,6 +68,7 @@ impl Shared {
             metrics: parts.metrics,
             redis: parts.redis,
             standing: parts.standing,
+            schema: watch::Sender::new(parts.schema),
             limits: settings.log,
             callback_timeout: settings.delivery.callback_timeout,
             drain_timeout: settings.drain_timeout,
@@ -95,6 +99,7 @@ impl Shared {
                 Signal::Timer => self.wakers.timer.notify_one(),
                 Signal::Adoption => self.wakers.adoption.notify_one(),
                 Signal::CatchUp => self.wakers.catch_up.notify_one(),
+                Signal::Search => self.wakers.search.notify_one(),
                 Signal::DeadLetter => self.wakers.dead_letters.notify_one(),
             }
         }

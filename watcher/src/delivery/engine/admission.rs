@@ -10,6 +10,7 @@ use super::{
     checkpoint::Listed,
     dispatch::Feed,
     identity::Identity,
+    initial,
     lifecycle::Lifecycle,
     ownership::Phase,
     pod::Origin,
@@ -188,9 +189,11 @@ impl Engine {
         }
         let mut prepared = prepared.map_err(|error| Ending::new(EndReason::Rejected, error))?;
         let (after, binding) = (prepared.after.take(), Binding::from(prepared));
-        let start = after.map_or(Ok(registered), |text| {
-            self.resume(&text, &binding, registered)
-        })?;
+        let start = match after {
+            Some(text) => self.resume(&text, &binding, registered)?,
+            None if binding.initial.is_some() => initial::owed_after(registered),
+            None => registered,
+        };
         Ok((binding, start))
     }
 

@@ -11,6 +11,7 @@ use watcher_proto::Position;
 use super::{
     Engine, Moment, SubId,
     dispatch::Feed,
+    initial,
     lifecycle::Flight,
     ownership::Phase,
     subscription::{Ending, Subscription},
@@ -145,7 +146,8 @@ impl Engine {
             // No log reaches back this far, so the next owner ends it too, rather than skip ahead.
             Listed::At(Some(Position::default()))
         } else {
-            let differs = position < read || is_exact && position > read;
+            let differs =
+                position < read || is_exact && position > read || initial::is_owed(position);
             Listed::At(differs.then_some(position))
         }
     }

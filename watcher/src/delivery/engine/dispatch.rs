@@ -12,6 +12,7 @@ use watcher_proto::{Cursor, ErrorCode, Position};
 use super::{
     Engine, Moment, Signal, SubId,
     backlog::{Backlog, Body, Item},
+    initial,
     subscription::Subscription,
 };
 use crate::{
@@ -28,6 +29,8 @@ pub enum Feed {
     Waiting,
     /// A new resume, held back briefly so that one sweep serves many.
     Gathering,
+    /// Its first value is being looked for.
+    Search,
     /// Its queue is full, or it is closing.
     None,
 }
@@ -135,7 +138,7 @@ impl Engine {
     }
 
     /// Queues an item, or leaves the subscription behind just before it if there is no room.
-    fn offer(
+    pub(super) fn offer(
         &mut self,
         id: SubId,
         position: Position,
@@ -185,7 +188,11 @@ impl Engine {
 
     /// Finds a feed for a subscription that has none.
     pub(super) fn seek(&mut self, id: SubId) {
-        if self.subscriptions[id].scanned >= self.live_from() {
+        let scanned = self.subscriptions[id].scanned;
+        if initial::is_owed(scanned) {
+            self.join_feed(id, Feed::Search);
+            self.signals.push_back(Signal::Search);
+        } else if scanned >= self.live_from() {
             self.join_feed(id, Feed::Live);
         } else {
             self.join_feed(id, Feed::Waiting);
@@ -206,6 +213,7 @@ impl Engine {
             }
             Feed::Waiting => drop(self.catch_up.waiting.insert((subscription.scanned, id))),
             Feed::Gathering => self.catch_up.gathered.push(id),
+            Feed::Search => self.seekers.push_back(id),
             Feed::None => {}
         }
         subscription.feed = feed;
@@ -226,7 +234,7 @@ impl Engine {
                 self.catch_up.riders.remove(&id);
             }
             Feed::Waiting => drop(self.catch_up.waiting.remove(&(scanned, id))),
-            Feed::Gathering | Feed::None => {}
+            Feed::Gathering | Feed::Search | Feed::None => {}
         }
     }
 }

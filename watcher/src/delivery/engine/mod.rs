@@ -11,6 +11,7 @@ mod catch_up;
 mod checkpoint;
 mod dispatch;
 mod identity;
+mod initial;
 mod lifecycle;
 mod moment;
 mod ownership;
@@ -35,6 +36,7 @@ use watcher_proto::{AllowList, LogTag, Position};
 
 pub use admission::Arrival;
 pub use answer::Answer;
+pub use initial::Search;
 pub use moment::Moment;
 pub use pod::Origin;
 pub use request::{Request, Ticket};
@@ -74,6 +76,7 @@ pub enum Signal {
     Timer,
     Adoption,
     CatchUp,
+    Search,
     DeadLetter,
 }
 
@@ -112,6 +115,8 @@ pub struct Engine {
     /// The furthest checkpoint that another watcher has handed over.
     inherited: Position,
     catch_up: CatchUp,
+    /// Those that wait for their first value.
+    seekers: VecDeque<SubId>,
     checkpoints: checkpoint::Rounds,
 }
 
@@ -145,6 +150,7 @@ impl Engine {
             registrations_seen: Position::default(),
             inherited: Position::default(),
             catch_up: CatchUp::default(),
+            seekers: VecDeque::new(),
             checkpoints: Default::default(),
         }
     }

@@ -173,7 +173,8 @@ impl Engine {
         let (pod, identity) = (&mut self.pods[subscription.pod], &subscription.identity);
         let (body, message) = match &subscription.state {
             State::Closing(ending) => (wire::complete(identity, ending), Message::Complete),
-            State::Open(_) => {
+            State::Open(binding) => {
+                let initial = binding.initial.is_some() && pod.takes_batches(identity);
                 let (item, log) = (
                     subscription.backlog.as_ref()?.items().front()?,
                     self.rules.log,
@@ -182,7 +183,7 @@ impl Engine {
                     .previous
                     .map(|position| Cursor { position, log });
                 (
-                    wire::next(identity, item, previous),
+                    wire::next(identity, item, previous, initial),
                     Message::Next(item.position),
                 )
             }
@@ -229,10 +230,13 @@ impl Engine {
         {
             self.pods[ticket.pod].posts.pop_front();
             subscription.lifecycle.post = Flight::Sent;
+            let initial = subscription
+                .binding()
+                .is_some_and(|it| it.initial.is_some());
             let mut previous = subscription.previous;
             for item in backlog.items().iter().take(MAX_RUN) {
                 let cursor = previous.map(|position| Cursor { position, log });
-                body.push_next(&subscription.identity, item, cursor);
+                body.push_next(&subscription.identity, item, cursor, initial);
                 ticket.messages.push((id, Message::Next(item.position)));
                 previous = item.event().map(|_| item.position).or(previous);
                 if !body.has_room() {

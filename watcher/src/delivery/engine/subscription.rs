@@ -10,7 +10,7 @@ use super::{
     identity::Identity, lifecycle::Lifecycle,
 };
 use crate::{
-    schema::{Filter, Operation, Prepared, Shape},
+    schema::{Filter, Initial, Operation, Prepared, Shape},
     store::{Registration, ShardId},
     telemetry::EndReason,
 };
@@ -50,6 +50,7 @@ pub struct Binding {
     pub operation: Arc<Operation>,
     pub shape: Arc<Shape>,
     pub filter: Filter,
+    pub initial: Option<Initial>,
 }
 
 /// An end that the subscriber is told of.
@@ -64,6 +65,7 @@ impl From<Prepared> for Binding {
             operation: prepared.operation,
             shape: prepared.shape,
             filter: prepared.filter,
+            initial: prepared.initial,
         }
     }
 }

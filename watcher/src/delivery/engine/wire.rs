@@ -18,8 +18,14 @@ pub fn check(identity: &Identity) -> Vec<u8> {
     body
 }
 
-pub fn next(identity: &Identity, item: &Item, previous: Option<Cursor>) -> Vec<u8> {
+/// Tells a router with the extension that a client who joined now would miss the first value.
+const INITIAL: &[u8] = br#","initial":true"#;
+
+pub fn next(identity: &Identity, item: &Item, previous: Option<Cursor>, initial: bool) -> Vec<u8> {
     let mut body = start(Action::Next, identity, payload_size(item));
+    if initial {
+        body.extend_from_slice(INITIAL);
+    }
     body.extend_from_slice(br#","payload":"#);
     write_payload(&mut body, item, previous);
     body.push(b'}');
@@ -88,7 +94,13 @@ impl BatchBody {
         self.messages.push(b'}');
     }
 
-    pub fn push_next(&mut self, identity: &Identity, item: &Arc<Item>, previous: Option<Cursor>) {
+    pub fn push_next(
+        &mut self,
+        identity: &Identity,
+        item: &Arc<Item>,
+        previous: Option<Cursor>,
+        initial: bool,
+    ) {
         let shows_previous = matches!(&item.body, Body::Event(p, _) if p.uses_previous());
         let previous = previous.filter(|_| shows_previous);
         let key = (Arc::as_ptr(item), previous.map(|cursor| cursor.position));
@@ -99,6 +111,9 @@ impl BatchBody {
             unused
         });
         self.start_message(Action::Next, identity);
+        if initial {
+            self.messages.extend_from_slice(INITIAL);
+        }
         let _ = write!(self.messages, r#","payload":{index}}}"#);
     }
 

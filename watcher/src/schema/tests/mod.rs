@@ -1,6 +1,7 @@
 //! The rules of `docs/SCHEMA.md`, through the module's public interface.
 
 mod index;
+mod initial;
 mod limits;
 mod matching;
 mod operations;

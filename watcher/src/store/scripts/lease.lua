@@ -82,5 +82,5 @@ for shard = 0, SHARDS - 1 do
   if not alive[holder] then unowned = unowned + 1 end
 end
 
-local _, delivered = floors()
-return { now, redis.call('LRANGE', epochs, 0, -1), serving, held, unowned, delivered or false }
+local read, delivered = floors()
+return { now, redis.call('LRANGE', epochs, 0, -1), serving, held, unowned, read or false, delivered or false }

@@ -157,6 +157,7 @@ impl Redis {
             members: serving.map(|(member, _)| member.clone()).collect(),
             held,
             unowned: 0,
+            read: None,
             delivered: None,
         }
     }

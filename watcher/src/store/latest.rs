@@ -1,0 +1,107 @@
+//! The latest event of each slot, for `@watch(initial: true)`. These outlive the log's retention.
+//!
+//! A value is `POSITION SOURCE TOPIC`, a newline, and the event as a log entry has it.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use bytes::Bytes;
+use redis::{Script, cmd};
+use watcher_proto::Position;
+
+use super::{EventFrames, LoggedEvent, Store, StoreError, script};
+use crate::schema::{Slot, Topic};
+
+static WRITE: LazyLock<Script> = LazyLock::new(|| script("", include_str!("scripts/latest.lua")));
+
+/// How far the log has been read into the slots of one layout. Stored as `LAYOUT POSITION`.
+#[derive(Clone, Debug, Default)]
+pub struct SlotMark(String);
+
+impl SlotMark {
+    pub fn new(layout: &str, position: Position) -> Self {
+        Self(format!("{layout} {position}"))
+    }
+
+    /// For another layout, that is the log's beginning.
+    pub fn position(&self, layout: &str) -> Position {
+        let position = self
+            .0
+            .strip_prefix(layout)
+            .and_then(|rest| rest.trim().parse().ok());
+        position.unwrap_or_default()
+    }
+}
+
+impl Store {
+    pub async fn slot_mark(&self) -> Result<SlotMark, StoreError> {
+        let mut read = cmd("HGET");
+        let mark: Option<String> = self
+            .query(read.arg((self.keys.own("latest"), "mark")))
+            .await?;
+        Ok(SlotMark(mark.unwrap_or_default()))
+    }
+
+    /// The events in those of `slots` that have one.
+    pub async fn latest(&self, slots: &[Slot]) -> Result<Vec<(Position, LoggedEvent)>, StoreError> {
+        let mut read = cmd("HMGET");
+        let values: Vec<Option<Vec<u8>>> = self
+            .query(read.arg(self.keys.own("latest")).arg(slots))
+            .await?;
+        Ok(values
+            .into_iter()
+            .flatten()
+            .filter_map(|value| decode(value.into()))
+            .collect())
+    }
+
+    /// Fills slots and moves the mark. Returns how many slots were forgotten to make room.
+    pub async fn fill_slots(
+        &self,
+        epoch: u64,
+        (expected, mark): (&SlotMark, &SlotMark),
+        max_bytes: usize,
+        filled: &HashMap<Slot, (Position, &LoggedEvent)>,
+    ) -> Result<u64, StoreError> {
+        let mut call = self.call(&WRITE, epoch);
+        call.key(self.keys.own("latest"))
+            .key(self.keys.own("latest-ages"));
+        call.arg((&expected.0, &mark.0, max_bytes));
+        for (slot, (position, event)) in filled {
+            call.arg(slot).arg(encode(*position, event));
+        }
+        self.invoke(&call).await
+    }
+}
+
+fn encode(position: Position, event: &LoggedEvent) -> Vec<u8> {
+    let (Topic { source, name }, mut frames) = (&event.topic, EventFrames::default());
+    frames.push(&event.fields());
+    [
+        format!("{position} {source} {name}\n").into_bytes(),
+        frames.bytes,
+    ]
+    .concat()
+}
+
+fn decode(mut value: Bytes) -> Option<(Position, LoggedEvent)> {
+    let heading = value.split_to(value.iter().position(|&byte| byte == b'\n')? + 1);
+    let mut parts = str::from_utf8(&heading).ok()?.trim_end().splitn(3, ' ');
+    let (position, source, name) = (parts.next()?, parts.next()?.into(), parts.next()?.into());
+    let event = LoggedEvent::split(&Topic { source, name }, value)?.pop()?;
+    Some((position.parse().ok()?, event))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STORED: &[u8] = b"000000000001000000000002000000030004 default my prices\n\
+                            \x01\0\0\0\x0e\0\0\0\0\0\0\0\x02{}\0\0\0\0";
+
+    #[test]
+    fn version_one_is_stable() {
+        let (position, event) = decode(Bytes::from_static(STORED)).unwrap();
+        assert_eq!((position.index, &*event.topic.name), (4, "my prices"));
+        assert_eq!(encode(position, &event), STORED);
+    }
+}

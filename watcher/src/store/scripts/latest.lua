@@ -1,0 +1,31 @@
+-- Notes the latest event of each slot, and how far the log has been read for them. When they
+-- outgrow the limit, the slots that have gone longest without an event are forgotten.
+--
+-- Keys after the prelude's: the slots, and their ages. Arguments: the mark that the caller saw, the
+-- new mark, byte limit, then `slot, value` for each.
+
+require_epoch()
+local latest, ages = KEYS[8], KEYS[9]
+local expected, mark, max_bytes = take(3)
+if (redis.call('HGET', latest, 'mark') or '') ~= expected then
+  return redis.error_reply('OVERTAKEN the mark has moved')
+end
+
+local SLOT_BYTES = 200
+local bytes = tonumber(redis.call('HGET', latest, 'bytes')) or 0
+while taken < #ARGV do
+  local slot, value = take(2)
+  bytes = bytes + #value - redis.call('HSTRLEN', latest, slot)
+  bytes = bytes + SLOT_BYTES * redis.call('HSET', latest, slot, value)
+  redis.call('ZADD', ages, now, slot)
+end
+
+local forgotten = 0
+while bytes > tonumber(max_bytes) do
+  local slot = redis.call('ZPOPMIN', ages)[1]
+  if not slot then break end
+  bytes = bytes - SLOT_BYTES - redis.call('HSTRLEN', latest, slot)
+  forgotten = forgotten + redis.call('HDEL', latest, slot)
+end
+redis.call('HSET', latest, 'mark', mark, 'bytes', bytes)
+return forgotten
