@@ -12,7 +12,11 @@ use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use watcher_subgraph::{Grant, GraphQlRequest, MAX_REQUEST_BYTES, Refusal, Registrar};
 
-use crate::{config::BoundHeader, delivery::Delivery, schema::OperationError};
+use crate::{
+    config::BoundHeader,
+    delivery::Delivery,
+    schema::{OperationError, Prepared},
+};
 
 /// What answering for one subgraph takes.
 pub struct ServedSubgraph {
@@ -49,7 +53,8 @@ async fn answer(
     body: Result<Json<GraphQlRequest>, JsonRejection>,
 ) -> Result<Response, Refusal> {
     let Json(request) = body?;
-    if request.is_callback() {
+    // The registrar is best at saying what a subscription without callback details lacks.
+    if request.is_callback() || subgraph.prepare(&request).is_ok() {
         subgraph.register(&request, &headers).await
     } else {
         subgraph.query(&request).await
@@ -57,14 +62,17 @@ async fn answer(
 }
 
 impl ServedSubgraph {
+    fn prepare(&self, request: &GraphQlRequest) -> Result<Prepared, OperationError> {
+        let (schema, name) = (self.delivery.schema(), request.operation_name.as_deref());
+        schema.prepare(&request.query, name, &variables(request), None)
+    }
+
     async fn register(
         &self,
         request: &GraphQlRequest,
         headers: &HeaderMap,
     ) -> Result<Response, Refusal> {
-        let (schema, name) = (self.delivery.schema(), request.operation_name.as_deref());
-        let prepared = schema.prepare(&request.query, name, &variables(request), None);
-        prepared.map_err(invalid)?;
+        self.prepare(request).map_err(invalid)?;
         let grant = self.grant(headers)?;
         if self.delivery.is_full() {
             let message = "the watcher is at its limit of subscriptions (--max-subscriptions)";

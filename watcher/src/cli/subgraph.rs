@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, error, error_span, info, warn};
@@ -150,11 +150,16 @@ fn compile(
     settings: &Settings,
 ) -> Result<(Arc<Schema>, Intake)> {
     let (schema, infrastructure) = (Schema::parse(sdl, path)?, &settings.infrastructure);
-    let (file, dlq) = (path.display(), &infrastructure.dlq_topic);
-    ensure!(
-        schema.topics().all(|topic| *topic.name != **dlq),
-        "{file}: @watch names {dlq}, so its own dead letters would feed it; change --dlq-topic"
-    );
-    let intake = Intake::of(&schema, infrastructure).with_context(|| file.to_string())?;
+    for topic in schema.topics() {
+        if *topic.name == *infrastructure.dlq_topic {
+            let cause =
+                "@watch names the dead-letter topic, which would feed itself; change --dlq-topic";
+            bail!(schema.blame(topic, path, cause));
+        }
+        infrastructure
+            .source(&topic.source)
+            .map_err(|cause| schema.blame(topic, path, cause))?;
+    }
+    let intake = Intake::of(&schema, infrastructure)?;
     Ok((Arc::new(schema), intake))
 }

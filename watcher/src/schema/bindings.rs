@@ -1,10 +1,15 @@
 //! Reads our directives out of a valid schema, and refuses uses that could not work.
 
-use std::{collections::BTreeSet, slice, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    slice,
+    sync::Arc,
+};
 
 use apollo_compiler::{
     Name, Node, Schema,
     ast::{Directive, FieldDefinition, InputValueDefinition, OperationType},
+    parser::SourceSpan,
     schema::{ExtendedType, ObjectType},
 };
 use foldhash::HashMap;
@@ -22,7 +27,8 @@ const DEFAULT_SOURCE: &str = "default";
 
 #[derive(Default)]
 pub(super) struct Bindings {
-    pub topics: BTreeSet<Topic>,
+    /// With the first `@watch` that names each.
+    pub topics: BTreeMap<Topic, Option<SourceSpan>>,
     /// By the name of the subscription field.
     pub watches: HashMap<Name, Arc<Watch>>,
     /// The fields that have `@from` or `@cursor`, by type and name.
@@ -83,7 +89,11 @@ impl Bindings {
                 return Err(misuse(directive, &cause));
             }
             let watch = read_watch(schema, field, directive)?;
-            self.topics.extend(watch.topics.iter().cloned());
+            for topic in watch.topics.iter() {
+                self.topics
+                    .entry(topic.clone())
+                    .or_insert(directive.location());
+            }
             self.watches.insert(field.name.clone(), Arc::new(watch));
         } else if let Some(stray) = field.arguments.iter().find_map(|it| it.directives.first()) {
             return Err(misuse(stray, "needs @watch on the argument's field"));

@@ -81,14 +81,25 @@ impl Schema {
 
     /// Every topic that some field watches, once.
     pub fn topics(&self) -> impl Iterator<Item = &Topic> {
-        self.bindings.topics.iter()
+        self.bindings.topics.keys()
+    }
+
+    /// An error at the `@watch` that names `topic`.
+    pub fn blame(&self, topic: &Topic, file: &Path, cause: impl ToString) -> SchemaError {
+        let span = self.bindings.topics.get(topic).copied().flatten();
+        error::Misuse::new(span, cause.to_string()).locate(file, &self.types.sources)
+    }
+
+    /// The SDL, with the definitions of our directives.
+    pub fn sdl(&self) -> &str {
+        &self.service_sdl
     }
 }
 
 impl std::fmt::Debug for Schema {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Schema")
-            .field("topics", &self.bindings.topics)
+            .field("topics", &self.bindings.topics.keys())
             .finish_non_exhaustive()
     }
 }
