@@ -100,7 +100,7 @@ need_node_modules() {
 need_venv() {
   local venv=$STATE/$1 file
   shift
-  if ! cat "$@" | cmp -s - "$venv/installed.txt"; then
+  if [ "$(cat "$@")" != "$(cat "$venv/installed.txt" 2>/dev/null)" ]; then
     need python3 python3 python
     python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv python
     python3 -m venv --clear "$venv"
