@@ -19,7 +19,7 @@ export class Random {
   }
 
   pick<T>(items: readonly T[]): T {
-    return items[this.below(items.length)] as T;
+    return items[this.below(items.length)];
   }
 
   several<T>(least: number, most: number, make: () => T): T[] {
