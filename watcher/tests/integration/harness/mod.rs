@@ -1,0 +1,112 @@
+//! What the tests are made of. Nothing here uses the watcher's own keys, records or messages.
+
+mod broker;
+mod db;
+mod router;
+mod subscriber;
+mod watcher;
+
+use std::{
+    fs,
+    ops::RangeInclusive,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+pub use watcher_testkit::{RedisServer, eventually};
+
+pub use broker::Broker;
+pub use db::Db;
+pub use router::{Answer, Call, Router};
+pub use subscriber::Subscriber;
+pub use watcher::{Deployment, Reply, Watcher};
+
+pub const SCHEMA: &str = include_str!("../fixtures/shop.graphql");
+/// Part of every verifier and password, so that one search finds any leak.
+pub const SECRET: &str = "s3cr3t";
+
+/// A Redis, a ready watcher of the subgraph `shop`, and a router pod.
+pub struct Stack<R = RedisServer> {
+    pub watcher: Watcher,
+    pub router: Router,
+    pub db: Db,
+    pub deployment: Deployment,
+    pub redis: R,
+}
+
+impl Stack {
+    pub async fn start(flags: &str) -> Self {
+        let redis = RedisServer::start().await.unwrap();
+        Self::on(redis.url(), redis, flags).await
+    }
+}
+
+impl<R> Stack<R> {
+    pub async fn on(url: String, redis: R, flags: &str) -> Self {
+        let deployment = Deployment::new(&url, flags);
+        Self {
+            watcher: deployment.start().await,
+            router: Router::start().await,
+            db: Db::new(&url),
+            deployment,
+            redis,
+        }
+    }
+
+    /// Subscribes to all orders.
+    pub async fn subscribe(&self) -> Subscriber {
+        self.add(self.router.subscriber()).await
+    }
+
+    /// Subscribes with heartbeats so frequent that a test can use them as its clock.
+    pub async fn witness(&self) -> Subscriber {
+        self.add(self.router.subscriber().every(250)).await
+    }
+
+    pub async fn resume(&self, cursor: &str) -> Subscriber {
+        self.add(self.router.subscriber().after(cursor)).await
+    }
+
+    pub async fn add(&self, subscriber: Subscriber) -> Subscriber {
+        self.watcher.subscribe(&subscriber).await.assert_accepted();
+        subscriber
+    }
+
+    /// Waits until Redis holds nothing of the subscription but its entry in the log.
+    pub async fn await_forgotten(&self, subscriber: &Subscriber) {
+        let key = subscriber.key();
+        let is_forgotten = async || !self.db.contents().await.contains(&key);
+        eventually("Redis to forget the subscription", is_forgotten).await;
+    }
+}
+
+/// The story of a subscriber that got these events and nothing else.
+pub fn numbers(range: RangeInclusive<u32>) -> String {
+    range.map(|n| n.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+pub fn sha256(text: &str) -> String {
+    format!("{:x}", Sha256::digest(text))
+}
+
+pub fn unix_ms() -> u64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
+    elapsed.unwrap().as_millis() as u64
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_no_secret(text: &str) {
+    assert!(!text.contains(SECRET), "a secret has leaked into:\n{text}");
+}
+
+fn folder_with_schema() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("shop.graphql"), SCHEMA).unwrap();
+    folder
+}

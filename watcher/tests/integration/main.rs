@@ -1,0 +1,24 @@
+//! The real `watcher` binary, seen from outside: private Redis servers and brokers on one side, and
+//! a router whose answers can be switched on the other.
+//!
+//! Besides its own assertions, every test checks each callback's headers and shape, and that the
+//! watcher's log holds neither a secret nor a panic.
+
+#![allow(clippy::unwrap_used)]
+
+mod harness;
+
+mod answers;
+mod apollo_router;
+mod dead_letters;
+mod delivery;
+mod handover;
+mod heartbeats;
+mod kafka;
+mod lifetime;
+mod redis_setups;
+mod redis_trouble;
+mod registration;
+mod resume;
+mod startup;
+mod stored_format;
