@@ -12,4 +12,6 @@ pub use allow_list::{AllowList, CallbackRefused, InvalidPattern, OriginPattern};
 pub use code::ErrorCode;
 pub use cursor::{Cursor, InvalidCursor, LogTag, Position};
 pub use keys::{HEAD_FIELD, InvalidName, Keyspace, SubscriptionKey};
-pub use record::{InvalidRecord, RECORD_VERSION, Record, record_ttl};
+pub use record::{
+    InvalidRecord, RECORD_VERSION, REQUEST_ID_HEADER, Record, is_request_id, record_ttl,
+};

@@ -8,6 +8,14 @@ use crate::{SubscriptionKey, callback::CallbackDetails};
 /// refuses the record instead of delivering too much.
 pub const RECORD_VERSION: u32 = 1;
 
+/// The header that ties a subscription to the request that opened it, in logs and callbacks.
+pub const REQUEST_ID_HEADER: &str = "x-request-id";
+
+/// Whether `text` is 1 to 128 visible ASCII characters, and so safe in a header and a log line.
+pub fn is_request_id(text: &str) -> bool {
+    (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 /// How long a record lives without renewal.
 pub fn record_ttl(heartbeat_interval_ms: u64) -> Duration {
     match heartbeat_interval_ms {
@@ -33,6 +41,8 @@ pub struct Record {
     pub created_at: u64,
     /// Unix milliseconds.
     pub expires_at: Option<u64>,
+    /// The subscribe request's [`REQUEST_ID_HEADER`]. It passes [`is_request_id`].
+    pub request_id: Option<String>,
 }
 
 /// A hash that cannot be served.
@@ -70,6 +80,7 @@ impl Record {
             ("query", Some(self.query.clone())),
             ("variables", Some(self.variables.clone())),
             ("createdAt", Some(self.created_at.to_string())),
+            ("requestId", self.request_id.clone()),
             ("operationName", self.operation_name.clone()),
             ("match", self.forced_match.clone()),
             ("expiresAt", self.expires_at.map(|at| at.to_string())),
@@ -127,6 +138,7 @@ impl Fields {
             forced_match: self.0.remove("match"),
             created_at: self.number("createdAt")?,
             expires_at: expires.then(|| self.number("expiresAt")).transpose()?,
+            request_id: self.0.remove("requestId").filter(|id| is_request_id(id)),
         })
     }
 
@@ -161,6 +173,7 @@ mod tests {
             forced_match: Some(r#"{"user":"7"}"#.into()),
             created_at: 1,
             expires_at: Some(2),
+            request_id: Some("r-1".into()),
         }
     }
 
@@ -181,6 +194,14 @@ mod tests {
         for (name, value) in [("v", "2"), ("expiresAt", "soon")] {
             let error = Record::from_fields(fields_with(name, value)).unwrap_err();
             assert_eq!(error.callback.as_deref(), Some(&record().callback));
+        }
+    }
+
+    #[test]
+    fn an_unusable_request_id_is_left_out() {
+        for id in ["", "a b", "a\r\nb", "é", &"x".repeat(129)] {
+            let read = Record::from_fields(fields_with("requestId", id));
+            assert_eq!(read.unwrap().request_id, None, "{id:?}");
         }
     }
 

@@ -150,6 +150,7 @@ impl Lab {
                     forced_match: None,
                     created_at: (unix_time() * 1000.0) as u64,
                     expires_at: None,
+                    request_id: None,
                 };
                 let key = record.key();
                 let hash = keyspace.record(key);

@@ -2,7 +2,9 @@
 
 use std::time::SystemTime;
 
+use axum::http::HeaderMap;
 use serde_json::{Map, Value};
+use watcher_proto::{REQUEST_ID_HEADER, is_request_id};
 
 /// What a subscriber may see, and for how long. The default adds no restriction.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +12,7 @@ use serde_json::{Map, Value};
 pub struct Grant {
     pub(crate) forced_match: Map<String, Value>,
     pub(crate) expires_at: Option<SystemTime>,
+    pub(crate) request_id: Option<String>,
 }
 
 impl Grant {
@@ -25,6 +28,16 @@ impl Grant {
     /// Ends the subscription at this time with `SUBSCRIPTION_EXPIRED`.
     pub fn expires_at(mut self, time: SystemTime) -> Self {
         self.expires_at = Some(time);
+        self
+    }
+
+    /// Keeps the request's `X-Request-ID` with the subscription, if there is exactly one and it is
+    /// 1 to 128 visible ASCII characters.
+    pub fn request_id_from(mut self, headers: &HeaderMap) -> Self {
+        let mut values = headers.get_all(REQUEST_ID_HEADER).iter();
+        let only = values.next().filter(|_| values.next().is_none());
+        let id = only.and_then(|value| value.to_str().ok());
+        self.request_id = id.filter(|id| is_request_id(id)).map(str::to_owned);
         self
     }
 }

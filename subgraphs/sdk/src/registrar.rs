@@ -80,7 +80,8 @@ impl Registrar {
     /// The cursor at the head of the event log. Take it, query, then subscribe after it, and no
     /// event falls in between.
     pub async fn head(&self) -> Result<String, HeadUnavailable> {
-        let head = self.redis.clone().hget(self.keys.meta(), HEAD_FIELD).await;
+        let read = || async { self.redis.clone().hget(self.keys.meta(), HEAD_FIELD).await };
+        let head = with_reconnect(read).await;
         let head: Option<String> = head.map_err(HeadUnavailable::Redis)?;
         head.ok_or_else(|| HeadUnavailable::NoWatcher(self.keys.subgraph().to_owned()))
     }
@@ -108,28 +109,46 @@ impl Registrar {
             forced_match: (!forced.is_empty()).then(|| Value::from(forced).to_string()),
             created_at: unix_millis(SystemTime::now()),
             expires_at: grant.expires_at.map(unix_millis),
+            request_id: grant.request_id,
         })
     }
 
-    async fn store(mut self, record: Record) -> RedisResult<()> {
-        let key = record.key();
+    async fn store(self, record: Record) -> RedisResult<()> {
+        // Safe to repeat: a watcher ignores a second announcement of the same nonce.
+        let stored = with_reconnect(|| self.write(&record)).await;
+        if stored.is_err() {
+            // The refusal does not wait for a Redis that may be hanging.
+            let hash = self.keys.record(record.key());
+            tokio::spawn(withdraw(self.redis, hash, record.nonce));
+        }
+        stored
+    }
+
+    async fn write(&self, record: &Record) -> RedisResult<()> {
+        let (mut redis, key) = (self.redis.clone(), record.key());
         let hash = self.keys.record(key);
         let mut write = redis::pipe();
         write.atomic().del(&hash);
         write.cmd("HSET").arg(&hash).arg(record.to_fields());
         write.cmd("EXPIRE").arg(&hash).arg(record.ttl().as_secs());
-        write.exec_async(&mut self.redis).await?;
+        write.exec_async(&mut redis).await?;
 
         // Outside the transaction, because on a cluster the log is in another slot.
         let mut announce = redis::cmd("XADD");
         announce.arg(self.keys.log()).arg("*");
         announce.arg(&["register", &key.to_string(), "nonce", &record.nonce]);
-        let announced = announce.exec_async(&mut self.redis).await;
-        if announced.is_err() {
-            // The refusal does not wait for a Redis that may be hanging.
-            tokio::spawn(withdraw(self.redis, hash, record.nonce));
-        }
-        announced
+        announce.exec_async(&mut redis).await
+    }
+}
+
+/// Tries once more if the connection was dead, as the first one after a restart of Redis is.
+async fn with_reconnect<T, F>(call: impl Fn() -> F) -> RedisResult<T>
+where
+    F: Future<Output = RedisResult<T>>,
+{
+    match call().await {
+        Err(error) if error.is_connection_dropped() => call().await,
+        outcome => outcome,
     }
 }
 

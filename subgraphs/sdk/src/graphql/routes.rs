@@ -51,7 +51,7 @@ where
 
     let mut request = Request::new(&body.query)
         .variables(Variables::from_json(body.variables.clone().into()))
-        .data(headers)
+        .data(headers.clone())
         .data(registrar.clone());
     request.operation_name.clone_from(&body.operation_name);
     request.set_parsed_query(document);
@@ -72,6 +72,7 @@ where
                 },
             };
             let grant = grant.ok_or_else(|| invalid("Watcher does not deliver this field"))?;
+            let grant = grant.request_id_from(&headers);
             Ok(registrar.register(&body, grant).await?.into_response())
         }
         Some(_) => Err(invalid("a subscription must select exactly one root field")),

@@ -140,6 +140,19 @@ async fn redis_in_trouble_is_a_503_that_says_why() {
 }
 
 #[tokio::test]
+async fn a_connection_that_has_just_died_costs_nobody_a_subscription() {
+    let world = World::start().await;
+    let registrar = registrar(client(&world.server.url()));
+    world.run::<()>("HSET app:watcher:{chat}:meta head 1").await;
+    for _ in 0..10 {
+        world.attempt(&registrar).await.unwrap();
+        world.run::<()>("CLIENT KILL TYPE normal").await;
+        registrar.head().await.unwrap();
+        world.run::<()>("CLIENT KILL TYPE normal").await;
+    }
+}
+
+#[tokio::test]
 async fn a_record_that_cannot_be_announced_is_withdrawn() {
     let world = World::start().await;
     let registrar = world.registrar_with_acl(&format!("{ACL} -xadd")).await;

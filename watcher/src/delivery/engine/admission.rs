@@ -269,5 +269,6 @@ fn bare_record(registration: &Registration, callback: CallbackDetails) -> Record
         forced_match: None,
         created_at: 0,
         expires_at: None,
+        request_id: None,
     }
 }

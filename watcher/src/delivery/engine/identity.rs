@@ -101,6 +101,7 @@ impl Identity {
             forced_match: self.forced_match().map(str::to_owned),
             created_at: self.created_at,
             expires_at: self.expires_at,
+            request_id: None,
         }
     }
 }

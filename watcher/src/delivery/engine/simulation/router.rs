@@ -73,6 +73,7 @@ impl Router {
             forced_match: None,
             created_at: Redis::unix_ms(now),
             expires_at: None,
+            request_id: None,
         }
     }
 
