@@ -34,7 +34,7 @@ type Reply = Response<Full<Bytes>>;
 /// A message's action, with what it carries.
 enum Content<'a> {
     Check,
-    Next(&'a Event),
+    Next { event: &'a Event, initial: bool },
     Complete(Ending),
     Malformed,
 }
@@ -78,7 +78,10 @@ fn receive_one(pipeline: &Pipeline, path: &str, body: &str) -> Result<Reply, Ref
     let event = message.payload.as_deref().and_then(event_from);
     let content = match (message.action, &event) {
         (Action::Check, _) => Content::Check,
-        (Action::Next, Some(event)) => Content::Next(event),
+        (Action::Next, Some(event)) => Content::Next {
+            event,
+            initial: message.initial,
+        },
         (Action::Next, None) => return Err(malformed("`payload` must be an object")),
         (Action::Complete, _) => {
             let errors = message
@@ -135,7 +138,9 @@ fn receive_batch(pipeline: &Pipeline, body: &str) -> Result<Reply, Refusal> {
             (Action::Next, Some(status)) => *status,
             (Action::Next, None) => {
                 let event = message.payload.and_then(event);
-                let status = apply(event.map_or(Content::Malformed, Content::Next));
+                let initial = message.initial;
+                let content = event.map(|event| Content::Next { event, initial });
+                let status = apply(content.unwrap_or(Content::Malformed));
                 if !status.is_success() {
                     refused.insert(&message.id, status);
                 }
@@ -167,9 +172,12 @@ fn apply(pipeline: &Pipeline, id: &str, verifier: &str, content: Content<'_>) ->
     if !registration.verify(verifier) {
         return reject(StatusCode::UNAUTHORIZED);
     }
+    if let Content::Next { initial: true, .. } = content {
+        registration.seal();
+    }
     match content {
         Content::Check => metrics.callback_checks.increment(1),
-        Content::Next(event) => match registry.publish(&registration, event) {
+        Content::Next { event, .. } => match registry.publish(&registration, event) {
             Published::Accepted => metrics.callback_events.increment(1),
             Published::Gone => return reject(StatusCode::NOT_FOUND),
             Published::Full => {

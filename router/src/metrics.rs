@@ -1,11 +1,60 @@
 //! Prometheus metrics. `client_*` faces clients; `subgraph_*` and `callback_*` face subgraphs.
 
-use metrics::{Counter, Gauge, counter, gauge, with_local_recorder};
+use std::{sync::Arc, time::UNIX_EPOCH};
+
+use anyhow::Result;
+use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram, with_local_recorder};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+
+use crate::graph::Subgraph;
+
+const SECONDS: &[f64] = &[
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0,
+];
+
+/// A counter with one label.
+struct Labelled {
+    name: &'static str,
+    label: &'static str,
+    usual_values: &'static [&'static str],
+}
+
+const STREAMS_ENDED: Labelled = Labelled {
+    name: "watcher_router_client_streams_ended_total",
+    label: "reason",
+    usual_values: &[
+        "client_left",
+        "completed",
+        "heartbeat_missed",
+        "lagged",
+        "refused",
+        "schema_reload",
+        "shutting_down",
+    ],
+};
+const REFUSALS: Labelled = Labelled {
+    name: "watcher_router_client_refusals_total",
+    label: "status",
+    usual_values: &[
+        "400", "401", "403", "405", "406", "408", "413", "415", "429", "500", "502", "503", "504",
+    ],
+};
+const RELOADS: Labelled = Labelled {
+    name: "watcher_router_schema_reloads_total",
+    label: "outcome",
+    usual_values: &["loaded", "refused"],
+};
+const SUBGRAPH_FAILURES: Labelled = Labelled {
+    name: "watcher_router_subgraph_failures_total",
+    label: "subgraph",
+    usual_values: &[],
+};
 
 /// One router's metrics. Those on hot paths are looked up once, here.
 pub struct Metrics {
     recorder: PrometheusRecorder,
+    /// To the response or, for a subscription, to its acceptance.
+    pub request_seconds: Histogram,
     pub client_connections: Gauge,
     pub client_streams: Gauge,
     pub client_events: Counter,
@@ -21,11 +70,17 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
-        let recorder = PrometheusBuilder::new().build_recorder();
+    pub fn new() -> Result<Self> {
+        let recorder = PrometheusBuilder::new()
+            .set_buckets(SECONDS)?
+            .build_recorder();
         let level = |name: &'static str| with_local_recorder(&recorder, || gauge!(name));
         let total = |name: &'static str| with_local_recorder(&recorder, || counter!(name));
-        Self {
+        level("process_start_time_seconds").set(UNIX_EPOCH.elapsed()?.as_secs_f64());
+        Ok(Self {
+            request_seconds: with_local_recorder(&recorder, || {
+                histogram!("watcher_router_request_seconds")
+            }),
             client_connections: level("watcher_router_client_connections"),
             client_streams: level("watcher_router_client_streams"),
             client_events: total("watcher_router_client_events_total"),
@@ -39,44 +94,49 @@ impl Metrics {
             callback_backpressure: total("watcher_router_callback_backpressure_total"),
             callback_rejected: total("watcher_router_callback_rejected_total"),
             recorder,
+        })
+    }
+
+    /// `rate()` misses a series' first increment unless it has seen the series at zero.
+    pub fn start_series(&self, subgraphs: &[Arc<Subgraph>]) {
+        for series in [STREAMS_ENDED, REFUSALS, RELOADS] {
+            for value in series.usual_values {
+                self.add(&series, value, 0);
+            }
+        }
+        for subgraph in subgraphs {
+            self.add(&SUBGRAPH_FAILURES, &subgraph.name, 0);
         }
     }
 
     pub fn stream_ended(&self, reason: &'static str) {
-        self.count(
-            "watcher_router_client_streams_ended_total",
-            "reason",
-            reason,
-        );
+        self.add(&STREAMS_ENDED, reason, 1);
     }
 
     pub fn refused(&self, status: http::StatusCode) {
-        self.count(
-            "watcher_router_client_refusals_total",
-            "status",
-            status.as_str(),
-        );
+        self.add(&REFUSALS, status.as_str(), 1);
     }
 
     pub fn subgraph_failed(&self, subgraph: &str) {
-        self.count(
-            "watcher_router_subgraph_failures_total",
-            "subgraph",
-            subgraph,
-        );
+        self.add(&SUBGRAPH_FAILURES, subgraph, 1);
     }
 
     pub fn schema_reloaded(&self, outcome: &'static str) {
-        self.count("watcher_router_schema_reloads_total", "outcome", outcome);
+        self.add(&RELOADS, outcome, 1);
     }
 
     pub fn render(&self) -> String {
         self.recorder.handle().render()
     }
 
-    fn count(&self, name: &'static str, label: &'static str, value: &str) {
-        with_local_recorder(&self.recorder, || counter!(name, label => value.to_owned()))
-            .increment(1);
+    /// Samples pile up until they are put into buckets, here or by a scrape.
+    pub fn fold_samples(&self) {
+        self.recorder.handle().run_upkeep();
+    }
+
+    fn add(&self, series: &Labelled, value: &str, amount: u64) {
+        let counter = || counter!(series.name, series.label => value.to_owned());
+        with_local_recorder(&self.recorder, counter).increment(amount);
     }
 }
 

@@ -37,7 +37,8 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(config: Config, graph: Graph, callback_base: String) -> Result<Self> {
-        let metrics = Arc::new(Metrics::new());
+        let metrics = Arc::new(Metrics::new()?);
+        metrics.start_series(&graph.subgraphs);
         let full = config.limits.client_buffer;
         let buffers = Buffers {
             full,
@@ -123,6 +124,7 @@ impl Pipeline {
 
     /// Serves `graph` from now on, and ends the subscriptions that it breaks. Returns how many.
     pub fn replace_graph(&self, graph: Graph) -> usize {
+        self.metrics.start_series(&graph.subgraphs);
         *self.graph.write() = Arc::new(graph);
         let registrations = self.registry.registrations();
         registrations

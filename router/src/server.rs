@@ -67,7 +67,7 @@ pub async fn run(config: Config, listeners: Listeners, shutdown: impl Future) ->
     let mut jobs = JoinSet::new();
     jobs.spawn(file.follow(pipeline.clone()));
     jobs.spawn(upkeep::watch_heartbeats(pipeline.clone()));
-    jobs.spawn(upkeep::forget_idle_addresses(pipeline.clone()));
+    jobs.spawn(upkeep::tidy(pipeline.clone()));
     jobs.spawn(accept(listeners.clients, {
         let (routes, closing) = (transport::routes(&pipeline), closing.clone());
         let connections = pipeline.connections.clone();

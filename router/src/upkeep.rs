@@ -103,10 +103,12 @@ pub async fn watch_heartbeats(pipeline: Arc<Pipeline>) {
     }
 }
 
-pub async fn forget_idle_addresses(pipeline: Arc<Pipeline>) {
+/// Frees what would otherwise grow with traffic.
+pub async fn tidy(pipeline: Arc<Pipeline>) {
     loop {
         sleep(Duration::from_secs(10)).await;
         pipeline.admission.forget_idle_addresses();
+        pipeline.metrics.fold_samples();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU8, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU8, Ordering::Relaxed},
 };
 
 use foldhash::HashMap;
@@ -44,6 +44,7 @@ pub struct Registration {
     pub verdict: SetOnce<Result<(), Refusal>>,
     pub(super) fingerprint: Option<Fingerprint>,
     silent_sweeps: AtomicU8,
+    sealed: AtomicBool,
     /// By stream id. Once empty, it stays empty.
     members: Mutex<HashMap<Ulid, Arc<Mailbox>>>,
 }
@@ -66,6 +67,7 @@ impl Registration {
             verdict: SetOnce::new(),
             fingerprint,
             silent_sweeps: AtomicU8::new(0),
+            sealed: AtomicBool::new(false),
             members: Mutex::new([(stream, mailbox)].into_iter().collect()),
         })
     }
@@ -88,15 +90,22 @@ impl Registration {
         }
     }
 
-    /// Adds a member, unless all are gone or full. Behind a full stream the emitter holds a
-    /// backlog, which would be a replay for the newcomer.
+    /// Admits nobody from now on: the stream opens with a value that a newcomer would miss.
+    /// Call it before publishing that value, so that the lock on `members` orders the two.
+    pub fn seal(&self) {
+        self.sealed.store(true, Relaxed);
+    }
+
+    /// Adds a member, unless it is sealed, or all are gone or full. Behind a full stream the
+    /// emitter holds a backlog, which would be a replay for the newcomer.
     pub(super) fn admit(&self, stream: Ulid, mailbox: &Arc<Mailbox>, buffers: Buffers) -> bool {
         let mut members = self.members.lock();
-        let flowing = members.values().any(|member| member.has_room(buffers.full));
-        if flowing {
+        let admitted = !self.sealed.load(Relaxed)
+            && members.values().any(|member| member.has_room(buffers.full));
+        if admitted {
             members.insert(stream, mailbox.clone());
         }
-        flowing
+        admitted
     }
 
     /// Removes a member, and returns whether none is left.

@@ -1,6 +1,6 @@
 //! `/graphql`: GraphQL over HTTP, and the way in to every streaming transport.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Instant};
 
 use axum::{
     body::Body,
@@ -43,7 +43,10 @@ pub async fn serve(
         head,
         accepted,
     };
-    exchange.answer(peer, body).await.unwrap_or_else(|refusal| {
+    let start = Instant::now();
+    let answer = exchange.answer(peer, body).await;
+    pipeline.metrics.request_seconds.record(start.elapsed());
+    answer.unwrap_or_else(|refusal| {
         pipeline.metrics.refused(refusal.status);
         let advice = match refusal.status {
             StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, "5")]),

@@ -68,6 +68,31 @@ async fn the_first_client_may_leave_before_the_subgraph_replies() {
     assert_eq!(second.tick().await, 1);
 }
 
+#[tokio::test]
+async fn nobody_joins_a_stream_whose_initial_value_has_gone_by() {
+    let (router, subgraph) = Router::start(&[]).await;
+    let mut early = [
+        router.subscribe(Sse, TICKS).await,
+        router.subscribe(Sse, TICKS).await,
+    ];
+    let alone = json!({ "payload": tick(0), "initial": true });
+    subgraph.emitter(0).await.send("next", alone).await;
+    for client in &mut early {
+        assert_eq!(client.tick().await, 0);
+    }
+
+    let mut late = router.subscribe(Sse, TICKS).await;
+    let emitter = subgraph.emitter(1).await;
+    let batched = emitter.message("next", json!({ "payload": 0, "initial": true }));
+    emitter
+        .batch(json!({ "payloads": [tick(1)], "messages": [batched] }))
+        .await;
+    assert_eq!(late.tick().await, 1);
+
+    let _latest = router.subscribe(Sse, TICKS).await;
+    assert_eq!(router.metric("subgraph_subscriptions").await, 3);
+}
+
 type Subscriber<'a> = (Value, &'a [(&'a str, &'a str)]);
 
 async fn registrations(flags: &[&str], subscribers: &[Subscriber<'_>]) -> usize {

@@ -1,4 +1,4 @@
-//! Reloads, heartbeats and shutdown.
+//! Reloads, heartbeats, shutdown and metrics.
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -138,4 +138,25 @@ async fn the_drain_is_spread_out_and_a_stream_is_served_until_its_turn() {
     // With nobody left, it does not sit out the hour.
     drop(clients);
     assert!(router.process.exit_status().await.unwrap().success());
+}
+
+#[tokio::test]
+async fn counters_start_at_zero_and_requests_are_timed() {
+    let (router, subgraph) = Router::start(&[]).await;
+    let series = [
+        r#"client_refusals_total{status="502"}"#,
+        r#"subgraph_failures_total{subgraph="upstream"}"#,
+        r#"request_seconds_bucket{le="+Inf"}"#,
+    ];
+    for series in series {
+        assert_eq!(router.metric(series).await, 0, "{series}");
+    }
+    subgraph.answer_with(500, json!("not GraphQL"));
+    router.send("{ hello }").await;
+    for series in series {
+        assert_eq!(router.metric(series).await, 1, "{series}");
+    }
+    let response = router.http.get(router.url("/metrics")).send().await;
+    let text = response.unwrap().text().await.unwrap();
+    assert!(text.contains("\nprocess_start_time_seconds 1"), "{text}");
 }

@@ -1,6 +1,6 @@
 //! The operations that run on one socket.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use axum::extract::ws::Message;
 use http::HeaderMap;
@@ -132,14 +132,20 @@ async fn open(
     headers: Arc<HeaderMap>,
     outlet: &Outlet,
 ) -> Option<ClientStream> {
+    let start = Instant::now();
+    let record_time = || pipeline.metrics.request_seconds.record(start.elapsed());
     let outcome = match pipeline.plan(&request, None) {
         Ok(Plan::Query(plan)) => pipeline.execute(plan, &headers).await,
         Ok(Plan::Subscription(plan)) => match pipeline.subscribe(plan, &headers).await {
-            Ok(stream) => return Some(stream),
+            Ok(stream) => {
+                record_time();
+                return Some(stream);
+            }
             Err(refusal) => Err(refusal),
         },
         Err(invalid) => Err(invalid),
     };
+    record_time();
     let ending = match outcome {
         Ok(result) => {
             let result = Event::new(&String::from_utf8_lossy(&result));

@@ -47,6 +47,8 @@ impl Router {
         let mut command = Command::new(env!("CARGO_BIN_EXE_watcher-router"));
         command.env_clear().arg(schema_flag).arg(schema.path());
         command.args(["--listen", &address, "--callback-listen", "127.0.0.1:0"]);
+        // Loading the system's certificates would be most of the start-up.
+        command.env("SSL_CERT_FILE", "/dev/null");
         // Defaults that a busy machine cannot trip. A test's own flags beat the environment.
         command.env("ROUTER_HEARTBEAT_INTERVAL", "1h");
         command.env("ROUTER_KEEP_ALIVE_INTERVAL", "1h");
@@ -108,13 +110,13 @@ impl Router {
         client
     }
 
-    /// A series' value by its name after `watcher_router_`. One that is not there yet is zero.
+    /// A series' value by its name after `watcher_router_`.
     pub async fn metric(&self, series: &str) -> u64 {
         let response = self.http.get(self.url("/metrics")).send().await.unwrap();
         let (text, prefix) = (response.text().await, format!("watcher_router_{series} "));
         let text = text.unwrap();
         let value = text.lines().find_map(|line| line.strip_prefix(&prefix));
-        value.map_or(0, |value| value.parse().unwrap())
+        value.expect(series).parse().unwrap()
     }
 
     pub async fn await_metric(&self, series: &str, value: u64) {
