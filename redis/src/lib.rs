@@ -11,11 +11,13 @@
 mod client;
 mod cluster;
 mod link;
+mod listener;
 mod sentinel;
 mod server;
 mod url;
 
 pub use crate::{
     client::Redis,
+    listener::Listener,
     url::{InvalidRedisUrl, RedisUrl},
 };

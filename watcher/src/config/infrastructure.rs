@@ -31,8 +31,9 @@ pub struct Infrastructure {
     )]
     pub redis_prefix: String,
 
-    /// A broker: kafka://HOST:PORT or redis+stream://HOST:PORT. NAME is what @watch(source:) calls
-    /// it. Repeatable; in the variable, separate with ';' [default: Redis streams on --redis]
+    /// A broker: kafka://HOST:PORT, amqp://HOST, redis+stream://HOST or redis+pubsub://HOST. NAME
+    /// is what @watch(source:) calls it. Repeatable; in the variable, separate with ';'
+    /// [default: Redis streams on --redis]
     #[arg(
         long = "source",
         env = "WATCHER_SOURCE",
@@ -71,7 +72,7 @@ impl Infrastructure {
         }
     }
 
-    /// The Kafka consumer group of one subgraph on one source.
+    /// One subgraph's name on one source: its Kafka group, or how its RabbitMQ queues' names begin.
     pub fn consumer_group(&self, subgraph: &str, source: &str) -> String {
         match source {
             DEFAULT_SOURCE => format!("{}watcher.{subgraph}", self.redis_prefix),

@@ -13,7 +13,9 @@ use clap::Args;
 pub use delivery::DeliverySettings;
 pub use infrastructure::{Infrastructure, UnknownSource};
 pub use schema_file::SchemaFile;
-pub use source::{KafkaUrl, NamedSource, SourceUrl};
+#[cfg(feature = "rabbitmq")]
+pub use source::AmqpUrl;
+pub use source::{KafkaUrl, NamedSource, Properties, SourceUrl};
 
 /// The flags of `watcher run`.
 #[derive(Args, Clone, Debug)]

@@ -6,8 +6,14 @@
 
 mod batch;
 pub mod dead_letter;
+mod gauges;
 mod ingest;
+mod inspector;
 mod kafka;
+mod outlet;
+mod pubsub;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod redis_stream;
 
 use std::{
@@ -20,7 +26,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 pub use ingest::Ingest;
+#[allow(unused_imports)]
+pub use inspector::probe;
 pub use kafka::check_properties;
+#[allow(unused_imports)]
+pub use outlet::Outlet;
 
 use crate::{
     config::{Infrastructure, SourceUrl, UnknownSource},
@@ -73,17 +83,36 @@ impl Readers {
             conditions.push(condition.clone());
             condition
         };
-        for (name, (url, topics)) in &intake.0 {
-            match url {
+        for (name, (source, topics)) in &intake.0 {
+            let group = infrastructure.consumer_group(subgraph, name);
+            let lag = gauges::report_lag(name, source, &group, topics, ingest);
+            let lag = stop.clone().run_until_cancelled_owned(lag);
+            tasks.spawn(lag.in_current_span());
+            match source {
                 SourceUrl::Kafka(url) => {
                     let reader = kafka::Reader {
                         url: url.clone(),
-                        group: infrastructure.consumer_group(subgraph, name),
+                        group,
                         topics: topics.iter().cloned().collect(),
                         ingest: ingest.clone(),
-                        condition: condition(format!("Kafka at {}", url.brokers)),
+                        condition: condition(source.to_string()),
                     };
                     tasks.spawn(reader.run(stop.clone()).in_current_span());
+                }
+                #[cfg(feature = "rabbitmq")]
+                SourceUrl::RabbitMq(url) => {
+                    for topic in topics {
+                        let condition = condition(format!("{} on {source}", topic.name));
+                        let reader = rabbitmq::Reader::new(url, &group, topic, ingest, condition);
+                        tasks.spawn(reader.run(stop.clone()).in_current_span());
+                    }
+                }
+                SourceUrl::RedisPubSub(url) => {
+                    for topic in topics {
+                        let condition = condition(format!("Redis channel {}", topic.name));
+                        let reader = pubsub::Reader::new(url, topic, ingest, condition);
+                        tasks.spawn(reader.run(stop.clone()).in_current_span());
+                    }
                 }
                 SourceUrl::RedisStreams(url) => {
                     for topic in topics {
@@ -95,6 +124,9 @@ impl Readers {
                 }
             }
         }
+        let depth = gauges::report_depth(infrastructure, &ingest.metrics);
+        let depth = stop.clone().run_until_cancelled_owned(depth);
+        tasks.spawn(depth.in_current_span());
         tasks.close();
         Self {
             conditions,

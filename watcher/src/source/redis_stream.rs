@@ -3,7 +3,7 @@
 //! A stream cannot say what it has lost, but it counts the entries ever added to it. The reader
 //! counts too, so trimming, deletion and a changed server all show, and become gap markers.
 
-use std::{fmt, sync::LazyLock, time::Duration};
+use std::{collections::HashMap, fmt, sync::LazyLock, time::Duration};
 
 use bytes::Bytes;
 use redis::Script;
@@ -192,12 +192,40 @@ impl Reader {
     }
 
     async fn snapshot(&self, after: StreamId, entries: usize) -> Result<Snapshot, StoreError> {
-        let mut call = READ.key(&*self.topic.name);
+        Snapshot::take(&self.redis, &self.topic.name, after, entries).await
+    }
+}
+
+/// How many entries have been added to a stream since the log's `offsets`, and are still there.
+pub async fn backlog(
+    redis: &Redis,
+    topic: &Topic,
+    offsets: &HashMap<String, String>,
+) -> Result<u64, StoreError> {
+    let Snapshot { end, length, .. } = Snapshot::take(redis, &topic.name, (0, 0), 0).await?;
+    let logged = offsets.get(&offset_field(topic, "stream"));
+    let logged = logged.and_then(|text| Offset::parse(text));
+    Ok(logged.map_or(0, |at| end.count.saturating_sub(at.count).min(length)))
+}
+
+/// Reads a stream's counters as its reader would. Returns whether anything was ever added to it.
+pub async fn exists(redis: &Redis, stream: &str) -> Result<bool, StoreError> {
+    Ok(Snapshot::take(redis, stream, (0, 0), 0).await?.end.count > 0)
+}
+
+impl Snapshot {
+    async fn take(
+        redis: &Redis,
+        stream: &str,
+        after: StreamId,
+        entries: usize,
+    ) -> Result<Self, StoreError> {
+        let mut call = READ.key(stream);
         call.arg(id_text(after)).arg(entries);
         let (server, last_id, count, length, entries): (_, String, _, _, _) =
-            call.invoke_async(&mut self.redis.clone()).await?;
+            call.invoke_async(&mut redis.clone()).await?;
         let id = parse_id(&last_id).ok_or(StoreError::Unreadable("stream id"))?;
-        Ok(Snapshot {
+        Ok(Self {
             end: Offset { server, id, count },
             length,
             entries,

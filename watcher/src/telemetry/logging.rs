@@ -42,8 +42,10 @@ pub enum LogFormat {
 impl LogSettings {
     /// Starts logging. Call it once.
     pub fn install(&self) -> anyhow::Result<()> {
-        // librdkafka repeats each connection error many times a second; `Condition` reports it.
-        let filter = EnvFilter::try_new(format!("rdkafka=off,librdkafka=off,{}", self.log_level))
+        // Brokers' clients repeat each error many times a second, and `Condition` reports it. At
+        // finer levels some would print credentials.
+        let silenced = "rdkafka=off,librdkafka=off,lapin=off,amq_protocol=off,reqsign=off";
+        let filter = EnvFilter::try_new(format!("{silenced},{}", self.log_level))
             .map_err(|error| anyhow::anyhow!("invalid value for --log-level: {error}"))?;
         let logs = tracing_subscriber::fmt()
             .with_env_filter(filter)

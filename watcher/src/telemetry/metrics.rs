@@ -59,6 +59,7 @@ pub struct Metrics {
     pub queued_bytes: Gauge,
     pub log_bytes: Gauge,
     pub kafka_partitions: Gauge,
+    pub dead_letter_depth: Gauge,
     pub started: Counter,
     pub deliveries: Counter,
     pub retries: Counter,
@@ -107,6 +108,7 @@ impl Metrics {
             queued_bytes: gauge("watcher_queued_bytes", "Memory held by events that await delivery"),
             log_bytes: gauge("watcher_log_bytes", "Size of the events in the log"),
             kafka_partitions: gauge("watcher_kafka_partitions_assigned", "Kafka partitions that this watcher reads"),
+            dead_letter_depth: gauge("watcher_dead_letter_depth", "Letters in --dlq-topic, on all sources and of all subgraphs"),
             started: counter("watcher_subscriptions_started_total", "Subscriptions taken on, new or from another watcher"),
             deliveries: counter("watcher_deliveries_total", "Events that a router accepted"),
             retries: counter("watcher_retries_total", "Retries spent on events that a healthy router refused"),
@@ -130,6 +132,16 @@ impl Metrics {
                 metrics::counter!(ENDED, "subgraph" => subgraph.to_owned(), "reason" => reason)
             }),
         }
+    }
+
+    /// A gauge for each source that the schema names.
+    pub fn source_lag(subgraph: &str, source: &str) -> Gauge {
+        const LAG: &str = "watcher_source_lag";
+        describe_gauge!(
+            LAG,
+            "Records that a broker holds and the log lacks; sum over watchers"
+        );
+        metrics::gauge!(LAG, "subgraph" => subgraph.to_owned(), "source" => source.to_owned())
     }
 
     pub fn ended(&self, reason: EndReason) -> &Counter {

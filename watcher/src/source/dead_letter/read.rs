@@ -3,21 +3,18 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use rdkafka::{
-    Message, Offset, TopicPartitionList,
-    consumer::{BaseConsumer, Consumer},
-    error::KafkaError,
-};
 use tokio::sync::mpsc;
 use watcher_redis::{Redis, RedisUrl};
 
-use super::DeadLetter;
+use super::{DeadLetter, places};
 use crate::{
-    config::{Infrastructure, KafkaUrl, SourceUrl},
-    source::kafka::{TIMEOUT, client_config, partitions},
+    config::{Infrastructure, SourceUrl},
+    source::kafka::Observer,
 };
 
 const PAGE: usize = 256;
+
+type Fields = HashMap<Vec<u8>, Vec<u8>>;
 
 /// Calls `visit` with each record of the dead-letter topic on every source, oldest first: with
 /// the letter, or with `None` for a record that is not one.
@@ -26,26 +23,32 @@ pub async fn read_all(
     mut visit: impl AsyncFnMut(Option<DeadLetter>) -> Result<()>,
 ) -> Result<()> {
     let topic = &infrastructure.dlq_topic;
-    let mut streams = vec![&infrastructure.redis];
-    for source in &infrastructure.sources {
-        match &source.url {
-            SourceUrl::RedisStreams(url) if streams.contains(&url) => {}
-            SourceUrl::RedisStreams(url) => streams.push(url),
+    for place in places(infrastructure) {
+        let failure = || format!("cannot read {topic} from {place}");
+        match &place {
+            SourceUrl::RedisStreams(url) | SourceUrl::RedisPubSub(url) => {
+                read_stream(url, topic, &mut visit).await?;
+            }
             SourceUrl::Kafka(url) => {
                 let (sender, mut letters) = mpsc::channel(PAGE);
-                let arguments = (url.clone(), topic.clone());
-                let reader = move || read_topic(&arguments.0, &arguments.1, &sender);
+                let (url, topic) = (url.clone(), topic.clone());
+                let send =
+                    move |json: &[u8]| Ok(sender.blocking_send(DeadLetter::from_json(json))?);
+                let reader = move || Observer::read(&url, &topic, send);
                 let reader = tokio::task::spawn_blocking(reader);
                 while let Some(letter) = letters.recv().await {
                     visit(letter).await?;
                 }
-                let read = reader.await?;
-                read.with_context(|| format!("cannot read {topic} from {url:?}"))?;
+                reader.await?.with_context(failure)?;
+            }
+            #[cfg(feature = "rabbitmq")]
+            SourceUrl::RabbitMq(url) => {
+                let letters = crate::source::rabbitmq::browse(url, topic).await;
+                for json in letters.with_context(failure)? {
+                    visit(DeadLetter::from_json(&json)).await?;
+                }
             }
         }
-    }
-    for url in streams {
-        read_stream(url, topic, &mut visit).await?;
     }
     Ok(())
 }
@@ -57,7 +60,7 @@ async fn read_stream(
 ) -> Result<()> {
     let (mut redis, mut start) = (Redis::new(url), "-".to_owned());
     loop {
-        let page: Vec<(String, HashMap<Vec<u8>, Vec<u8>>)> = redis::cmd("XRANGE")
+        let page: Vec<(String, Fields)> = redis::cmd("XRANGE")
             .arg((topic, &start, "+", "COUNT", PAGE))
             .query_async(&mut redis)
             .await
@@ -71,33 +74,4 @@ async fn read_stream(
             start = format!("({id}");
         }
     }
-}
-
-fn read_topic(
-    url: &KafkaUrl,
-    topic: &str,
-    letters: &mpsc::Sender<Option<DeadLetter>>,
-) -> Result<()> {
-    // librdkafka wants a group's name, though this consumer joins none and commits nothing.
-    let consumer: BaseConsumer = client_config(url, &[("group.id", "watcher.dlq")])
-        .set("enable.auto.commit", "false")
-        .set("enable.partition.eof", "true")
-        .create()?;
-    for partition in partitions(&consumer, topic)?.unwrap_or_default() {
-        let mut assignment = TopicPartitionList::new();
-        assignment.add_partition_offset(topic, partition, Offset::Beginning)?;
-        consumer.assign(&assignment)?;
-        loop {
-            match consumer
-                .poll(TIMEOUT * 5)
-                .context("Kafka does not answer")?
-            {
-                Err(KafkaError::PartitionEOF(_)) => break,
-                message => {
-                    letters.blocking_send(message?.payload().and_then(DeadLetter::from_json))?
-                }
-            }
-        }
-    }
-    Ok(())
 }

@@ -1,50 +1,93 @@
 //! Kafka clients, and what they can be asked.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
-};
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use anyhow::{Context as _, Result, anyhow};
 use rdkafka::{
-    ClientConfig, ClientContext, TopicPartitionList,
-    consumer::{BaseConsumer, Consumer, ConsumerContext},
+    ClientConfig,
+    config::FromClientConfigAndContext,
+    consumer::{BaseConsumer, Consumer},
     error::{KafkaError, KafkaResult},
     types::RDKafkaRespErr,
 };
 
+use super::{context::Context, token::Issuer};
 use crate::config::KafkaUrl;
 
 /// How long a broker has to answer a question.
 pub const TIMEOUT: Duration = Duration::from_secs(2);
 
-pub type GroupConsumer = BaseConsumer<Group>;
+pub type GroupConsumer = BaseConsumer<Context>;
 
-/// The settings of any client: `defaults`, then the operator's properties.
-pub fn client_config(url: &KafkaUrl, defaults: &[(&str, &str)]) -> ClientConfig {
-    let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", &url.brokers);
-    config.set("client.id", "watcher");
-    config.set("reconnect.backoff.max.ms", "1000");
-    let properties = url.properties.iter().map(|(k, v)| (&k[..], &v[..]));
-    for (name, value) in defaults.iter().copied().chain(properties) {
-        config.set(name, value);
-    }
-    config
+/// A client's settings. Making them reads the URL's files, so a new client has the latest secrets.
+pub struct Setup {
+    config: ClientConfig,
+    issuer: Option<Issuer>,
 }
 
-/// Names a property that librdkafka would refuse, without quoting its value.
+impl Setup {
+    /// The operator's properties override `defaults`.
+    pub fn new(url: &KafkaUrl, defaults: &[(&str, &str)]) -> Result<Self> {
+        let mut properties = url.properties().map_err(|cause| anyhow!(cause))?;
+        let issuer = Issuer::take_from(&mut properties, &url.brokers)?;
+        let mut config = ClientConfig::new();
+        config.set("client.id", "watcher");
+        config.set("reconnect.backoff.max.ms", "1000");
+        let properties = properties.iter().map(|(k, v)| (&k[..], &v[..]));
+        for (name, value) in defaults.iter().copied().chain(properties) {
+            config.set(name, value);
+        }
+        config.set("bootstrap.servers", &url.brokers);
+        Ok(Self { config, issuer })
+    }
+
+    /// Sets what the watcher's promises rest on, whatever the operator wrote.
+    pub fn insist(mut self, name: &str, value: &str) -> Self {
+        self.config.set(name, value);
+        self
+    }
+
+    pub fn uses_tokens(&self) -> bool {
+        self.issuer.is_some()
+    }
+
+    /// librdkafka's own errors would quote a property's value, which may be a secret.
+    pub fn create<T: FromClientConfigAndContext<Context>>(&self) -> Result<T> {
+        let context = Context::new(self.issuer.clone());
+        self.config.create_with_context(context).map_err(unquoted)
+    }
+
+    /// A consumer that has been given its first token, which only polling does. It blocks.
+    pub fn consumer(&self) -> Result<GroupConsumer> {
+        let (consumer, began): (GroupConsumer, _) = (self.create()?, Instant::now());
+        while consumer.context().awaits_token() && began.elapsed() < TIMEOUT {
+            consumer.poll(Duration::from_millis(10));
+        }
+        match consumer.context().take_refusal() {
+            Some(why) => Err(anyhow!(why)),
+            None => Ok(consumer),
+        }
+    }
+}
+
+fn unquoted(error: KafkaError) -> anyhow::Error {
+    match error {
+        KafkaError::ClientConfig(_, _, name, _) => {
+            anyhow!("the Kafka property {name} is unknown or has an unusable value")
+        }
+        error => anyhow!("{error}"),
+    }
+}
+
+/// Names a property that librdkafka would refuse, or a file that cannot be read.
 pub fn check_properties(url: &KafkaUrl) -> Result<(), String> {
-    match client_config(url, &[]).create_native_config() {
-        Ok(_) => Ok(()),
-        Err(KafkaError::ClientConfig(_, _, name, _)) => Err(format!(
-            "{url:?}: the Kafka property {name} is unknown or has an unusable value"
-        )),
-        Err(error) => Err(format!("{url:?}: {error}")),
-    }
+    let check = |setup: Setup| setup.config.create_native_config().map_err(unquoted);
+    let checked = Setup::new(url, &[]).and_then(check);
+    let checked = checked.with_context(|| format!("{url:?}"));
+    checked.map(drop).map_err(|error| format!("{error:#}"))
 }
 
-pub fn group_consumer(url: &KafkaUrl, group: &str) -> KafkaResult<GroupConsumer> {
+pub fn group_consumer(url: &KafkaUrl, group: &str) -> Result<GroupConsumer> {
     let defaults = [
         ("group.id", group),
         ("isolation.level", "read_committed"),
@@ -58,20 +101,17 @@ pub fn group_consumer(url: &KafkaUrl, group: &str) -> KafkaResult<GroupConsumer>
         ("fetch.queue.backoff.ms", "10"),
         ("queued.max.messages.kbytes", "16384"),
     ];
-    client_config(url, &defaults)
-        .set("enable.auto.commit", "false")
-        .set("enable.auto.offset.store", "false")
-        .set("auto.offset.reset", "error")
-        .set("group.protocol", "classic")
-        .set("partition.assignment.strategy", "roundrobin")
-        .create_with_context(Group::default())
+    Setup::new(url, &defaults)?
+        .insist("enable.auto.commit", "false")
+        .insist("enable.auto.offset.store", "false")
+        .insist("auto.offset.reset", "error")
+        .insist("group.protocol", "classic")
+        .insist("partition.assignment.strategy", "roundrobin")
+        .consumer()
 }
 
 /// A topic's partitions, or `None` if it does not exist.
-pub fn partitions<C: ConsumerContext>(
-    consumer: &BaseConsumer<C>,
-    topic: &str,
-) -> KafkaResult<Option<Vec<i32>>> {
+pub fn partitions(consumer: &GroupConsumer, topic: &str) -> KafkaResult<Option<Vec<i32>>> {
     let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT)?;
     let Some(topic) = metadata.topics().first() else {
         return Ok(None);
@@ -80,60 +120,5 @@ pub fn partitions<C: ConsumerContext>(
         None => Ok(Some(topic.partitions().iter().map(|p| p.id()).collect())),
         Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => Ok(None),
         Some(error) => Err(KafkaError::MetadataFetch(error.into())),
-    }
-}
-
-/// What the group has granted this member, and the last thing that the client complained of.
-#[derive(Default)]
-pub struct Group {
-    granted: Mutex<Vec<(String, i32)>>,
-    changed: AtomicBool,
-    complaint: Mutex<Option<String>>,
-}
-
-impl Group {
-    pub fn has_changed(&self) -> bool {
-        self.changed.load(Ordering::Relaxed)
-    }
-
-    /// The granted topics and partitions. Clears [`Self::has_changed`].
-    pub fn take_grant(&self) -> Vec<(String, i32)> {
-        self.changed.store(false, Ordering::Relaxed);
-        self.granted.lock().clone()
-    }
-
-    /// Says more than an error code does: "connection refused", "authentication failed".
-    pub fn take_complaint(&self) -> Option<String> {
-        self.complaint.lock().take()
-    }
-}
-
-impl ClientContext for Group {
-    fn error(&self, _: KafkaError, reason: &str) {
-        *self.complaint.lock() = Some(reason.to_owned());
-    }
-}
-
-impl ConsumerContext for Group {
-    /// Takes no partition yet: the reader does, once it knows their offsets.
-    fn rebalance(
-        &self,
-        consumer: &GroupConsumer,
-        event: RDKafkaRespErr,
-        partitions: &mut TopicPartitionList,
-    ) {
-        let mut granted = self.granted.lock();
-        granted.clear();
-        self.changed.store(true, Ordering::Relaxed);
-        let answer = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            let elements = partitions.elements();
-            granted.extend(elements.iter().map(|e| (e.topic().into(), e.partition())));
-            consumer.assign(&TopicPartitionList::new())
-        } else {
-            consumer.unassign()
-        };
-        if let Err(error) = answer {
-            tracing::warn!("Kafka refused a rebalance: {error}");
-        }
     }
 }

@@ -6,12 +6,19 @@
 mod anchor;
 mod client;
 mod commits;
+mod context;
+mod observer;
+mod producer;
 mod reader;
+mod record;
+mod token;
 
-pub use client::{TIMEOUT, check_properties, client_config, partitions};
+pub use client::check_properties;
+pub use observer::{LazyObserver, Observer};
+pub use producer::Producer;
 pub use reader::Reader;
 
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use crate::store::StoreError;
 
@@ -21,4 +28,16 @@ enum ReadError {
     Kafka(#[from] KafkaError),
     #[error("cannot write to the log: {0}")]
     Store(#[from] StoreError),
+}
+
+/// The permission that an error says is missing, for a reader of `topics` in `group`.
+fn missing_acl(error: &KafkaError, topics: &str, group: &str) -> Option<String> {
+    let resource = match error.rdkafka_error_code()? {
+        RDKafkaErrorCode::TopicAuthorizationFailed => format!("the topic {topics}"),
+        RDKafkaErrorCode::GroupAuthorizationFailed => format!("the group {group}"),
+        _ => return None,
+    };
+    Some(format!(
+        "not authorized: this user needs an ACL that allows Read on {resource}"
+    ))
 }

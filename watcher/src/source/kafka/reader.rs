@@ -2,16 +2,15 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    panic::{AssertUnwindSafe, catch_unwind},
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
+use anyhow::{Result, bail};
 use rdkafka::{
     Message, Offset, TopicPartitionList,
     consumer::{CommitMode, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
-    message::{BorrowedMessage, Headers},
+    message::BorrowedMessage,
 };
 use tokio::{runtime::Handle, sync::oneshot};
 use tokio_util::sync::CancellationToken;
@@ -23,16 +22,16 @@ use super::{
     anchor::{anchor_field, first_offsets},
     client::{GroupConsumer, TIMEOUT, group_consumer, partitions},
     commits::Commits,
+    missing_acl, record,
 };
 use crate::{
     config::KafkaUrl,
     schema::Topic,
     source::{
         batch::Batch,
-        dead_letter::Reason,
         ingest::{Ingest, offset_field},
     },
-    store::{EventFields, OffsetMove, StoreError},
+    store::{OffsetMove, StoreError},
     telemetry::Condition,
 };
 
@@ -58,9 +57,12 @@ impl Reader {
         // Not `spawn_blocking`: closing a consumer can hang, and the runtime would wait for it.
         std::thread::spawn(move || {
             let (_running, _entered) = (running, span.enter());
+            let (_in_runtime, mut earlier) = (runtime.enter(), HashMap::new());
+            let mut was_refused = false;
             while !stop.is_cancelled() {
-                if let Err(error) = self.consume(&runtime, &stop) {
-                    self.condition.fail(error);
+                if let Err(error) = self.consume(&runtime, &stop, &mut earlier, was_refused) {
+                    self.condition.fail(format!("{error:#}"));
+                    was_refused = true;
                     std::thread::sleep(PROBE_EVERY);
                 }
             }
@@ -68,8 +70,14 @@ impl Reader {
         let _ = finished.await;
     }
 
-    /// Runs one consumer until it is stopped or librdkafka gives it up.
-    fn consume(&self, runtime: &Handle, stop: &CancellationToken) -> Result<(), KafkaError> {
+    /// Runs one consumer until it is stopped, a broker refuses it, or librdkafka gives it up.
+    fn consume(
+        &self,
+        runtime: &Handle,
+        stop: &CancellationToken,
+        earlier: &mut HashMap<String, String>,
+        was_refused: bool,
+    ) -> Result<()> {
         let consumer = group_consumer(&self.url, &self.group)?;
         let names: Vec<&str> = self.topics.iter().map(|topic| &*topic.name).collect();
         consumer.subscribe(&names)?;
@@ -78,7 +86,12 @@ impl Reader {
             consumer,
             runtime,
             epoch: 0,
-            earlier: HashMap::new(),
+            earlier,
+            trial: if was_refused {
+                Trial::Joining
+            } else {
+                Trial::Over
+            },
             reading: None,
             out_of_range: false,
             missing: HashSet::new(),
@@ -100,13 +113,23 @@ struct Session<'a> {
     runtime: &'a Handle,
     /// The epoch in which every topic was last seen to be anchored.
     epoch: u64,
-    /// The stored offsets as they were when this consumer started.
-    earlier: HashMap<String, String>,
+    /// The stored offsets as they were when this reader started.
+    earlier: &'a mut HashMap<String, String>,
+    trial: Trial,
     /// `None` while nothing is being fetched.
     reading: Option<Reading>,
     out_of_range: bool,
     missing: HashSet<usize>,
     probe_at: Instant,
+}
+
+/// Only joining and fetching show some missing ACLs. So after a refusal a consumer must do both
+/// for a while before it counts as ready, or `/ready` would flap.
+#[derive(Clone, Copy)]
+enum Trial {
+    Joining,
+    Fetching { until: Instant },
+    Over,
 }
 
 struct Reading {
@@ -130,8 +153,18 @@ impl Session<'_> {
             self.reading = None;
             self.anchor(epoch)?;
         }
-        if self.reading.is_none() || self.consumer.context().has_changed() {
+        let is_granted = self.consumer.context().has_changed();
+        if self.reading.is_none() || is_granted {
             self.start_reading()?;
+        }
+        self.trial = match (self.trial, Instant::now()) {
+            (Trial::Joining, now) if is_granted => Trial::Fetching {
+                until: now + PROBE_EVERY,
+            },
+            (Trial::Fetching { until }, now) if until <= now => Trial::Over,
+            (trial, _) => trial,
+        };
+        if let Trial::Over = self.trial {
             self.reader.condition.pass();
         }
         self.read_batch()?;
@@ -143,12 +176,20 @@ impl Session<'_> {
     }
 
     /// Stops fetching, and goes on polling so that the group does not think this member dead.
-    fn recover(&mut self, error: ReadError) -> Result<(), KafkaError> {
+    fn recover(&mut self, error: ReadError) -> Result<()> {
         self.reading = None;
         self.consumer.assign(&TopicPartitionList::new())?;
         let resume_at = Instant::now() + POLL;
         while let Some(wait) = resume_at.checked_duration_since(Instant::now()) {
-            self.consumer.poll(wait);
+            if let Some(Err(error)) = self.consumer.poll(wait) {
+                self.check_acls(&error)?;
+            }
+        }
+        if let ReadError::Kafka(error) = &error {
+            if let Some(why) = self.consumer.context().take_refusal() {
+                bail!(why);
+            }
+            self.check_acls(error)?;
         }
         match (error, self.consumer.context().take_complaint()) {
             (ReadError::Store(StoreError::Overtaken | StoreError::NewEpoch), _) => {}
@@ -157,7 +198,16 @@ impl Session<'_> {
             (error, _) => self.reader.condition.fail(error),
         }
         let fatal = self.consumer.client().fatal_error();
-        fatal.map_or(Ok(()), |(code, _)| Err(KafkaError::Global(code)))
+        fatal.map_or(Ok(()), |(code, _)| Err(KafkaError::Global(code).into()))
+    }
+
+    fn check_acls(&self, error: &KafkaError) -> Result<()> {
+        let Reader { topics, group, .. } = self.reader;
+        let names: Vec<&str> = topics.iter().map(|topic| &*topic.name).collect();
+        match missing_acl(error, &names.join(", "), group) {
+            Some(why) => bail!(why),
+            None => Ok(()),
+        }
     }
 
     /// Shows that the brokers answer, and names the topics that do not exist yet.
@@ -184,12 +234,12 @@ impl Session<'_> {
         let stored = self.stored_offsets()?;
         for topic in &self.reader.topics {
             if !stored.contains_key(&anchor_field(topic)) {
-                let moves = first_offsets(&self.consumer, topic, &self.earlier)?;
+                let moves = first_offsets(&self.consumer, topic, self.earlier)?;
                 self.append(epoch, self.reader.ingest.batch(), &moves)?;
             }
         }
         if self.earlier.is_empty() {
-            self.earlier = self.stored_offsets()?;
+            *self.earlier = self.stored_offsets()?;
         }
         self.epoch = epoch;
         Ok(())
@@ -291,25 +341,7 @@ impl Session<'_> {
             return;
         };
         reached.insert((index, message.partition()), message.offset() + 1);
-        let Some(data) = message.payload() else {
-            return batch.push_tombstone();
-        };
-
-        let origin = format!("{}:{}", message.partition(), message.offset());
-        let mut record = EventFields {
-            origin: origin.as_bytes(),
-            data,
-            key: message.key(),
-            headers: Vec::new(),
-        };
-        // rdkafka panics on a header name that is not UTF-8, and has no call that does not.
-        match catch_unwind(AssertUnwindSafe(|| record.headers = headers(message))) {
-            Ok(()) => batch.push(&topics[index], &record),
-            Err(_) => {
-                let detail = "a header's name is not UTF-8".to_owned();
-                batch.reject(&topics[index], &record, Reason::Undecodable, detail);
-            }
-        }
+        record::push(batch, &topics[index], message);
     }
 
     fn commit(&mut self) {
@@ -362,17 +394,4 @@ fn offset_move(topic: &Topic, partition: i32, from: Option<i64>, to: i64) -> Off
         expected: from.map(|offset| offset.to_string()),
         new: to.to_string(),
     }
-}
-
-fn headers(message: &BorrowedMessage<'_>) -> Vec<(Bytes, Bytes)> {
-    let headers = message.headers().into_iter().flat_map(Headers::iter);
-    let copy = Bytes::copy_from_slice;
-    headers
-        .map(|header| {
-            (
-                copy(header.key.as_bytes()),
-                copy(header.value.unwrap_or(b"")),
-            )
-        })
-        .collect()
 }

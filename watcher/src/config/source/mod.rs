@@ -1,0 +1,152 @@
+//! `--source [NAME=]URL`.
+
+#[cfg(feature = "rabbitmq")]
+mod amqp;
+mod kafka;
+
+use std::{fmt, path::Path, str::FromStr};
+
+use percent_encoding::percent_decode_str;
+use watcher_redis::RedisUrl;
+
+#[cfg(feature = "rabbitmq")]
+pub use amqp::AmqpUrl;
+pub use kafka::{KafkaUrl, Properties};
+
+use super::split_name;
+
+/// The source of a `@watch` that names none.
+pub(super) const DEFAULT_SOURCE: &str = "default";
+
+/// A broker, under the name that `@watch(source:)` uses.
+#[derive(Clone, Debug)]
+pub struct NamedSource {
+    pub name: String,
+    pub url: SourceUrl,
+}
+
+/// Where a broker is. It prints without secrets.
+#[derive(Clone, Debug)]
+pub enum SourceUrl {
+    Kafka(KafkaUrl),
+    #[cfg(feature = "rabbitmq")]
+    RabbitMq(Box<AmqpUrl>),
+    RedisStreams(RedisUrl),
+    RedisPubSub(RedisUrl),
+}
+
+impl fmt::Display for SourceUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kafka(url) => write!(f, "Kafka at {}", url.brokers),
+            #[cfg(feature = "rabbitmq")]
+            Self::RabbitMq(url) => write!(f, "RabbitMQ at {url:?}"),
+            Self::RedisStreams(url) => write!(f, "Redis streams at {url}"),
+            Self::RedisPubSub(url) => write!(f, "Redis pub/sub at {url}"),
+        }
+    }
+}
+
+impl FromStr for NamedSource {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, url) = split_name(text);
+        let name = name.unwrap_or(DEFAULT_SOURCE);
+        let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if name.is_empty() || !name.chars().all(plain) {
+            return Err("a source's name is made of letters, digits, '.', '_' and '-'".into());
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            url: url.parse()?,
+        })
+    }
+}
+
+impl FromStr for SourceUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let usage =
+            "write kafka://HOST:PORT, amqp://HOST, redis+stream://HOST or redis+pubsub://HOST";
+        let (scheme, rest) = text.split_once("://").ok_or(usage)?;
+        let redis = |scheme: &str, kind| {
+            let url = format!("{}://{rest}", scheme.replace(kind, "")).parse();
+            url.map_err(|error| format!("{error}"))
+        };
+        match scheme.to_ascii_lowercase().as_str() {
+            "kafka" => KafkaUrl::parse(rest).map(Self::Kafka),
+            #[cfg(feature = "rabbitmq")]
+            "amqp" | "amqps" => AmqpUrl::parse(text).map(Box::new).map(Self::RabbitMq),
+            #[cfg(not(feature = "rabbitmq"))]
+            "amqp" | "amqps" => Err("this build leaves RabbitMQ out; get it with \
+                `cargo install --path watcher --features rabbitmq`"
+                .into()),
+            scheme if scheme.contains("+pubsub") => redis(scheme, "+pubsub").map(Self::RedisPubSub),
+            scheme if scheme.starts_with("redis") => {
+                redis(scheme, "+stream").map(Self::RedisStreams)
+            }
+            scheme => Err(format!("this watcher cannot read {scheme}://; {usage}")),
+        }
+    }
+}
+
+/// A URL's `name=value&…`. A `+` stays a `+`, since generated passwords are full of them.
+fn options(query: &str) -> Result<Vec<(String, String)>, String> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let option = |option: &str| match option.split_once('=') {
+        Some((name, value)) => Ok((decode(name.trim()), decode(value))),
+        None => Err("write options as ?NAME=VALUE&NAME=VALUE, and a & in a value as %26".into()),
+    };
+    let listed = query.split('&').filter(|option| !option.is_empty());
+    listed.map(option).collect()
+}
+
+/// A file's text, without the byte order mark and the last line's end that editors add.
+fn read_text(path: &Path) -> Result<String, String> {
+    let text = std::fs::read_to_string(path);
+    let text = text.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_property_is_not_taken_for_a_name_and_is_not_printed() {
+        let source: NamedSource = " KAFKA://a:1,b:2/?sasl.password=s%26cret+".parse().unwrap();
+        assert_eq!(source.name, "default");
+        assert!(!format!("{source:?}").contains("cret"));
+        let SourceUrl::Kafka(url) = source.url else {
+            panic!("not Kafka");
+        };
+        assert_eq!(url.brokers, "a:1,b:2");
+        assert_eq!(url.properties().unwrap()["sasl.password"], "s&cret+");
+    }
+
+    #[test]
+    fn a_redis_scheme_names_the_kind_and_the_topology_in_any_order() {
+        for scheme in ["rediss+pubsub+cluster", "Rediss+Cluster+PubSub"] {
+            let url: SourceUrl = format!("{scheme}://a:1").parse().unwrap();
+            assert_eq!(url.to_string(), "Redis pub/sub at rediss+cluster://a:1");
+        }
+    }
+
+    #[test]
+    #[cfg(not(feature = "rabbitmq"))]
+    fn a_build_without_rabbitmq_says_how_to_get_it() {
+        let error = "amqp://localhost".parse::<SourceUrl>().unwrap_err();
+        assert!(error.contains("--features rabbitmq"));
+    }
+
+    #[test]
+    fn an_unusable_source_names_the_cause() {
+        let error = |text: &str| text.parse::<NamedSource>().unwrap_err();
+        assert!(error("localhost:9092").contains("kafka://HOST:PORT"));
+        assert!(error("nats://localhost").contains("nats://"));
+        assert!(error("a b=kafka://localhost").contains("name"));
+    }
+}

@@ -1,0 +1,166 @@
+//! A consumer that joins no group and commits nothing.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
+use rdkafka::{
+    Message, Offset, TopicPartitionList,
+    consumer::Consumer,
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+};
+use tokio::{runtime::Handle, sync::oneshot};
+
+use super::{
+    client::{GroupConsumer, Setup, TIMEOUT, partitions},
+    missing_acl,
+};
+use crate::{config::KafkaUrl, schema::Topic, source::ingest::offset_field};
+
+/// Its calls block.
+pub struct Observer(GroupConsumer);
+
+impl Observer {
+    pub fn new(url: &KafkaUrl) -> Result<Self> {
+        Setup::new(url, &[])?.consumer().map(Self)
+    }
+
+    /// Those of `topics` that do not exist.
+    pub fn missing(&self, topics: Vec<String>) -> Result<Vec<String>> {
+        let mut missing = Vec::new();
+        for topic in topics {
+            if self.explain(&topic, partitions(&self.0, &topic))?.is_none() {
+                missing.push(topic);
+            }
+        }
+        Ok(missing)
+    }
+
+    pub fn depth(&self, topic: &str) -> Result<u64> {
+        self.count_from(topic, |_| None)
+    }
+
+    pub fn backlog(&self, topic: &Topic, offsets: &HashMap<String, String>) -> Result<u64> {
+        let logged = |partition| offsets.get(&offset_field(topic, partition))?.parse().ok();
+        self.count_from(&topic.name, logged)
+    }
+
+    /// Counts each partition's records from an offset on, or all of them.
+    fn count_from(&self, topic: &str, start: impl Fn(i32) -> Option<i64>) -> Result<u64> {
+        let partitions = self.explain(topic, partitions(&self.0, topic))?;
+        let Some(partitions) = partitions.filter(|partitions| !partitions.is_empty()) else {
+            return Ok(0);
+        };
+        let firsts = self.explain(topic, self.offsets(topic, &partitions, Offset::Beginning))?;
+        let ends = self.explain(topic, self.offsets(topic, &partitions, Offset::End))?;
+        let count = |partition: &i32| {
+            let first = start(*partition).max(firsts.get(partition).copied())?;
+            u64::try_from(ends.get(partition)? - first).ok()
+        };
+        Ok(partitions.iter().filter_map(count).sum())
+    }
+
+    fn offsets(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        at: Offset,
+    ) -> KafkaResult<HashMap<i32, i64>> {
+        let mut asked = TopicPartitionList::new();
+        for &partition in partitions {
+            asked.add_partition_offset(topic, partition, at)?;
+        }
+        let mut offsets = HashMap::new();
+        for element in self.0.offsets_for_times(asked, TIMEOUT)?.elements() {
+            element.error()?;
+            if let Offset::Offset(offset) = element.offset() {
+                offsets.insert(element.partition(), offset);
+            }
+        }
+        Ok(offsets)
+    }
+
+    /// Calls `visit` with the value of each of a topic's records.
+    pub fn read(url: &KafkaUrl, topic: &str, visit: impl Fn(&[u8]) -> Result<()>) -> Result<()> {
+        // librdkafka assigns partitions only to a consumer that has a group's name.
+        let setup = Setup::new(url, &[("group.id", "watcher.dlq")])?
+            .insist("enable.auto.commit", "false")
+            .insist("enable.partition.eof", "true");
+        let reader = Self(setup.consumer()?);
+        let partitions = reader.explain(topic, partitions(&reader.0, topic))?;
+        for partition in partitions.unwrap_or_default() {
+            let mut assignment = TopicPartitionList::new();
+            assignment.add_partition_offset(topic, partition, Offset::Beginning)?;
+            reader.0.assign(&assignment)?;
+            loop {
+                match reader
+                    .0
+                    .poll(TIMEOUT * 5)
+                    .context("Kafka does not answer")?
+                {
+                    Err(KafkaError::PartitionEOF(_)) => break,
+                    // The group is never joined, so it needs no ACL.
+                    Err(KafkaError::MessageConsumption(
+                        RDKafkaErrorCode::GroupAuthorizationFailed,
+                    )) => {}
+                    polled => visit(reader.explain(topic, polled)?.payload().unwrap_or_default())?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the client's complaints, and renews its token if that is due.
+    fn serve(&self) {
+        for _ in 0..64 {
+            if self.0.poll(Duration::from_millis(1)).is_none() {
+                break;
+            }
+        }
+    }
+
+    fn explain<T>(&self, topic: &str, result: KafkaResult<T>) -> Result<T> {
+        result.map_err(|error| {
+            self.serve();
+            let context = self.0.context();
+            let why = missing_acl(&error, topic, "").or_else(|| context.take_refusal());
+            let why = why.or_else(|| context.take_complaint());
+            why.map_or_else(|| anyhow!("{error}"), |why| anyhow!(why))
+        })
+    }
+}
+
+/// An [`Observer`] for async callers: made when first asked, and again after a failure.
+pub struct LazyObserver {
+    url: KafkaUrl,
+    idle: Arc<Mutex<Option<Observer>>>,
+}
+
+impl LazyObserver {
+    pub fn new(url: &KafkaUrl) -> Self {
+        Self {
+            url: url.clone(),
+            idle: Arc::default(),
+        }
+    }
+
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Observer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (url, idle, runtime) = (self.url.clone(), self.idle.clone(), Handle::current());
+        let ask = move || {
+            let _in_runtime = runtime.enter();
+            let observer = idle.lock().take();
+            let observer = observer.map_or_else(|| Observer::new(&url), Ok)?;
+            observer.serve();
+            let answer = question(&observer)?;
+            *idle.lock() = Some(observer);
+            Ok(answer)
+        };
+        let (sender, answer) = oneshot::channel();
+        // Not `spawn_blocking`: an unreachable broker would hold up the runtime's shutdown.
+        std::thread::spawn(move || sender.send(ask()).is_ok());
+        answer.await?
+    }
+}

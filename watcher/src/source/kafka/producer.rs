@@ -1,0 +1,67 @@
+//! Producing to Kafka.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::Result;
+use rdkafka::{
+    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    error::RDKafkaErrorCode,
+    producer::{FutureProducer, FutureRecord},
+};
+use tokio::{sync::Mutex, task::spawn_blocking};
+
+use super::{
+    client::{Setup, TIMEOUT},
+    context::Context,
+};
+use crate::config::KafkaUrl;
+
+pub struct Producer {
+    url: KafkaUrl,
+    /// By topic, of which the watcher writes one or two.
+    clients: Mutex<HashMap<String, FutureProducer<Context>>>,
+}
+
+impl Producer {
+    pub fn new(url: &KafkaUrl) -> Self {
+        Self {
+            url: url.clone(),
+            clients: Mutex::default(),
+        }
+    }
+
+    pub async fn send(&self, topic: &str, key: &str, json: &str) -> Result<()> {
+        let record = FutureRecord::to(topic).key(key).payload(json);
+        let client = self.client(topic).await?;
+        let Err((error, _)) = client.send(record, Duration::ZERO).await else {
+            return Ok(());
+        };
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageTimedOut) {
+            // Its password may have been replaced. Dropping a client joins a thread.
+            let stale = self.clients.lock().await.remove(topic);
+            spawn_blocking(|| drop((stale, client)));
+        }
+        Err(error.into())
+    }
+
+    async fn client(&self, topic: &str) -> Result<FutureProducer<Context>> {
+        let mut clients = self.clients.lock().await;
+        if let Some(client) = clients.get(topic) {
+            return Ok(client.clone());
+        }
+        let setup = Setup::new(&self.url, &[("message.timeout.ms", "3000")])?;
+        // rdkafka's admin client never asks for a token, so it could not log in with one.
+        if !setup.uses_tokens() {
+            let admin: AdminClient<Context> = setup.create()?;
+            let topic = NewTopic::new(topic, 1, TopicReplication::Fixed(-1));
+            let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
+            // It may exist, or be the operator's to create. Producing shows which.
+            let _ = admin.create_topics([&topic], &options).await;
+            spawn_blocking(|| drop(admin));
+        }
+        Ok(clients
+            .entry(topic.into())
+            .or_insert(setup.create()?)
+            .clone())
+    }
+}

@@ -1,0 +1,90 @@
+//! Tokens for SASL OAUTHBEARER.
+//!
+//! librdkafka could fetch OIDC tokens itself, but only if it were linked with libcurl. So its
+//! properties for that are taken out here, and honoured with the HTTP client that we have.
+
+#[cfg(feature = "msk-iam")]
+mod aws;
+#[cfg(feature = "msk-iam")]
+mod msk;
+mod oidc;
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::client::OAuthToken;
+
+use crate::config::Properties;
+
+/// Its consumer polls nothing meanwhile.
+const ISSUE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Where tokens come from.
+#[derive(Clone)]
+pub enum Issuer {
+    Oidc(oidc::Provider),
+    #[cfg(feature = "msk-iam")]
+    Msk(msk::Signer),
+}
+
+struct Token {
+    text: String,
+    expires_at: SystemTime,
+}
+
+impl Issuer {
+    /// Removes the properties that describe an issuer, and adds those that it implies.
+    #[cfg_attr(not(feature = "msk-iam"), expect(unused_variables))]
+    pub fn take_from(properties: &mut Properties, brokers: &str) -> Result<Option<Self>> {
+        let mechanism = ["sasl.mechanism", "sasl.mechanisms"].map(|name| properties.remove(name));
+        let mechanism = mechanism.into_iter().flatten().next();
+        let method = properties.remove("sasl.oauthbearer.method");
+        let implied = method.as_ref().map(|_| "OAUTHBEARER".to_owned());
+        let Some(mechanism) = mechanism.map(|name| name.to_uppercase()).or(implied) else {
+            return Ok(None);
+        };
+        let has_tokens = mechanism == "OAUTHBEARER";
+        properties.insert("sasl.mechanism".into(), mechanism);
+        // librdkafka would ignore the login, and speak in the clear.
+        let protocol = properties.entry("security.protocol".into());
+        protocol.or_insert("sasl_ssl".into());
+        if !has_tokens {
+            return Ok(None);
+        }
+        ensure!(
+            !properties.contains_key("sasl.oauthbearer.extensions"),
+            "sasl.oauthbearer.extensions cannot be sent; log in with PLAIN, SCRAM or a certificate"
+        );
+        Ok(Some(
+            match method.unwrap_or_default().to_lowercase().as_str() {
+                "oidc" => Self::Oidc(oidc::Provider::take_from(properties)?),
+                #[cfg(feature = "msk-iam")]
+                "aws_msk_iam" => Self::Msk(msk::Signer::take_from(properties, brokers)?),
+                #[cfg(not(feature = "msk-iam"))]
+                "aws_msk_iam" => bail!(
+                    "this build leaves MSK IAM out; get it with \
+                 `cargo install --path watcher --features msk-iam`"
+                ),
+                _ => bail!("OAUTHBEARER needs sasl.oauthbearer.method=oidc or aws_msk_iam"),
+            },
+        ))
+    }
+
+    pub async fn issue(&self) -> Result<OAuthToken> {
+        let issue = async {
+            match self {
+                Self::Oidc(provider) => provider.issue().await,
+                #[cfg(feature = "msk-iam")]
+                Self::Msk(signer) => signer.issue().await,
+            }
+        };
+        let token = tokio::time::timeout(ISSUE_TIMEOUT, issue).await;
+        let token = token.context("its issuer does not answer")??;
+        Ok(OAuthToken {
+            token: token.text,
+            // Only librdkafka's logs use it; the broker takes the name from the token.
+            principal_name: "watcher".to_owned(),
+            lifetime_ms: token.expires_at.duration_since(UNIX_EPOCH)?.as_millis() as i64,
+        })
+    }
+}
