@@ -21,7 +21,7 @@ const MIB: f64 = 1024.0 * 1024.0;
 
 /// Resident memory, once buffers that were only needed for subscribing could be given back.
 async fn resident(bench: &Bench, pid: u32) -> Result<f64> {
-    sleep(bench.sample_time() * 2).await;
+    sleep(bench.sample_time * 2).await;
     usage::memory(pid)
 }
 
@@ -40,12 +40,15 @@ async fn bytes_each(bench: &Bench, sender: Sender, count: usize) -> Result<(f64,
 
 pub async fn memory(bench: &Bench) -> Result<Finding> {
     let (ours, in_redis) = bytes_each(bench, Sender::Watcher, bench.scaled(200_000)).await?;
-    let (peer, _) = bytes_each(bench, Sender::Peer, bench.scaled(10_000)).await?;
-    Ok(Finding::new("Memory per idle subscription", "bytes")
+    let finding = Finding::new("Memory per idle subscription", "bytes")
         .bar(Sender::Watcher, ours)
-        .bar(Sender::Peer, peer)
         .target(Target::at_most(1000.0, "bytes", ours))
-        .beside("bytes in Redis", in_redis))
+        .beside("bytes in Redis", in_redis);
+    if bench.alone {
+        return Ok(finding);
+    }
+    let (peer, _) = bytes_each(bench, Sender::Peer, bench.scaled(10_000)).await?;
+    Ok(finding.bar(Sender::Peer, peer))
 }
 
 pub async fn router_memory(bench: &Bench) -> Result<Finding> {

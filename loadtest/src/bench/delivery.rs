@@ -16,8 +16,8 @@ const REDIS_COST: &str = "µs of Redis CPU per delivery";
 
 /// One event for [`AUDIENCE`] subscribers, or one each for `keys` subscribers.
 async fn to_nginx(bench: &Bench, sender: Sender, keys: usize, audience: usize) -> Result<Sample> {
-    eprintln!("  {sender}");
     let mut lab = Lab::start(bench, sender).await?;
+    eprintln!("  {sender}, process {}", lab.process().pid());
     let subscribers = Vec::from_iter((0..keys * audience).map(|n| n % keys));
     lab.subscribe(&subscribers, HOURLY).await?;
     let pump = Pump {
@@ -37,8 +37,9 @@ async fn to_nginx(bench: &Bench, sender: Sender, keys: usize, audience: usize) -
 
 /// The highest rate at which `sender` gets one event to [`AUDIENCE`] clients of a real router.
 pub async fn to_router(bench: &Bench, sender: Sender) -> Result<Sample> {
-    eprintln!("  {sender}, through watcher-router");
     let mut lab = Lab::start(bench, sender).await?;
+    let pid = lab.process().pid();
+    eprintln!("  {sender}, process {pid}, through watcher-router");
     let traffic = lab.clients(AUDIENCE).await?;
     let pump = Pump {
         keys: 0..1,
@@ -54,38 +55,47 @@ async fn plain(bench: &Bench) -> Result<Sample> {
     bench.plain.get_or_try_init(measure).await.copied()
 }
 
-fn against_peer(title: String, ours: Sample, peer: Sample, times: f64) -> Finding {
-    let ratio = ours.per_cpu_second() / peer.per_cpu_second();
+fn of_watcher(title: String, ours: Sample) -> Finding {
     Finding::new(title, UNIT)
         .bar(Sender::Watcher, ours.per_cpu_second())
+        .beside(REDIS_COST, ours.redis_micros_each())
+}
+
+fn against_peer(finding: Finding, ours: Sample, peer: Sample, times: f64) -> Finding {
+    let ratio = ours.per_cpu_second() / peer.per_cpu_second();
+    finding
         .bar(Sender::Peer, peer.per_cpu_second())
         .target(Target::at_least(times, "× the peer", ratio))
-        .beside(REDIS_COST, ours.redis_micros_each())
         .beside("µs for the peer", peer.redis_micros_each())
 }
 
 pub async fn fan_out(bench: &Bench) -> Result<Finding> {
     let ours = plain(bench).await?;
+    let title = format!("Plain callbacks, {AUDIENCE} subscribers of one event");
+    let finding = of_watcher(title, ours);
+    if bench.alone {
+        return Ok(finding);
+    }
     let peer = to_nginx(bench, Sender::Peer, 1, AUDIENCE).await?;
     eprintln!("  wrk");
     let (wrk, body_bytes) = wrk::measure(bench).await?;
     let share = ours.per_cpu_second() / wrk.per_cpu_second();
-    let title = format!("Plain callbacks, {AUDIENCE} subscribers of one event");
-    Ok(against_peer(title, ours, peer, 25.0)
+    Ok(against_peer(finding, ours, peer, 25.0)
         .bar("wrk", wrk.per_cpu_second())
         .target(Target::at_least(0.5, "× wrk", share))
         .beside("bytes per body", body_bytes as f64))
 }
 
 pub async fn own_keys(bench: &Bench) -> Result<Finding> {
-    let keys = bench.scaled(10_000);
+    let (keys, count) = (bench.scaled(10_000), bench.count(10_000));
     let ours = to_nginx(bench, Sender::Watcher, keys, 1).await?;
+    let title = format!("Plain callbacks, {count} subscribers with a key each");
+    let finding = of_watcher(title, ours);
+    if bench.alone {
+        return Ok(finding);
+    }
     let peer = to_nginx(bench, Sender::Peer, keys, 1).await?;
-    let title = format!(
-        "Plain callbacks, {} subscribers with a key each",
-        bench.count(10_000)
-    );
-    Ok(against_peer(title, ours, peer, 15.0))
+    Ok(against_peer(finding, ours, peer, 15.0))
 }
 
 pub async fn batch(bench: &Bench) -> Result<Finding> {

@@ -87,7 +87,7 @@ pub async fn resume(bench: &Bench) -> Result<Finding> {
     lab.process()
         .metric_reaches(INGESTED, events as f64, LIMIT)
         .await?;
-    sleep(bench.sample_time()).await;
+    sleep(bench.sample_time).await;
 
     const READ: &str = "watcher_catchup_events_read_total";
     let read_before = lab.process().metric(READ).await?;

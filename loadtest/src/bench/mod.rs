@@ -42,6 +42,12 @@ pub struct Args {
     /// Small and brief, to check the harness. The figures mean nothing
     #[arg(long)]
     quick: bool,
+    /// Leave out the peer and wrk, for profiling. The latency measure still needs the peer
+    #[arg(long)]
+    alone: bool,
+    /// The length of one sample of a delivery rate [default: 1500ms, or 400ms with --quick]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    sample_time: Option<Duration>,
     /// Where to write bench.md, bench.json and bench.svg
     #[arg(long, value_name = "DIR", default_value = "target/bench")]
     out: PathBuf,
@@ -94,6 +100,8 @@ impl Measure {
 struct Bench {
     binaries: Binaries,
     quick: bool,
+    alone: bool,
+    sample_time: Duration,
     peer_compiled: Cell<bool>,
     plain: OnceCell<Sample>,
 }
@@ -106,10 +114,6 @@ impl Bench {
     /// A scaled count, as text.
     fn count(&self, full: usize) -> String {
         number(self.scaled(full) as f64)
-    }
-
-    fn sample_time(&self) -> Duration {
-        Duration::from_millis(if self.quick { 400 } else { 1500 })
     }
 
     /// The peer as plain JavaScript, so that no TypeScript loader is in its way.
@@ -130,9 +134,15 @@ pub async fn run(args: Args) -> Result<()> {
     args.binaries.command("watcher")?;
     let out = args.out.display();
     fs::create_dir_all(&args.out).with_context(|| format!("cannot create {out}"))?;
+    let usual_time = Duration::from_millis(if args.quick { 400 } else { 1500 });
+    let sample_time = args.sample_time.unwrap_or(usual_time);
+    let in_range = (Duration::from_millis(100)..=Duration::from_secs(600)).contains(&sample_time);
+    ensure!(in_range, "--sample-time must be between 100ms and 10m");
     let bench = Bench {
         binaries: args.binaries,
         quick: args.quick,
+        alone: args.alone,
+        sample_time,
         peer_compiled: Cell::new(false),
         plain: OnceCell::new(),
     };

@@ -74,8 +74,7 @@ pub struct Pump<'a> {
 impl Pump<'_> {
     pub async fn measure(&self, bench: &Bench, lab: &mut Lab) -> Result<Sample> {
         self.settle(lab).await?;
-        let span = bench.sample_time();
-        Sample::median(async || Sample::take(lab, async |lab| self.run(lab, span).await).await)
+        Sample::median(async || Sample::take(lab, async |lab| self.run(bench, lab).await).await)
             .await
     }
 
@@ -92,17 +91,18 @@ impl Pump<'_> {
         }
     }
 
-    /// Publishes for `span`, waits until all has arrived, and returns how many deliveries that was.
+    /// Publishes for a while, waits until all has arrived, and returns how many deliveries that was.
     /// A sender that mostly waits gets longer, because CPU time is counted in ticks of 10 ms.
-    async fn run(&self, lab: &mut Lab, span: Duration) -> Result<usize> {
+    async fn run(&self, bench: &Bench, lab: &mut Lab) -> Result<usize> {
+        let (span, half_window) = (bench.sample_time, bench.scaled(WINDOW) / 2);
         let (start, before) = (Instant::now(), self.arrived(lab).await?);
         let (mut due, enough_cpu) = (0_usize, lab.cpu_times()?[0] + span.as_secs_f64() / 3.0);
         loop {
             let outstanding = due.saturating_sub((self.arrived(lab).await? - before) as usize);
             let publishing = start.elapsed() < span
                 || start.elapsed() < span * 4 && lab.cpu_times()?[0] < enough_cpu;
-            if publishing && outstanding <= WINDOW / 2 {
-                let events = WINDOW / 2 / self.audience;
+            if publishing && outstanding <= half_window {
+                let events = half_window / self.audience;
                 lab.publish(events, &self.keys).await?;
                 due += events * self.audience;
             } else if outstanding == 0 {

@@ -102,6 +102,7 @@ impl Finding {
     pub fn verdict(&self) -> &'static str {
         match self.error {
             Some(_) => "failed",
+            None if self.targets.is_empty() => "-",
             None if self.targets.iter().all(|target| target.met) => "met",
             None => "missed",
         }
@@ -158,6 +159,7 @@ mod tests {
     fn a_finding_is_met_only_if_every_target_is() {
         let met = || Finding::new("", "").target(Target::at_least(25.0, "", 25.0));
         assert_eq!(met().verdict(), "met");
+        assert_eq!(Finding::new("", "").verdict(), "-");
         for missed in [
             Target::at_least(0.5, "", 0.49),
             Target::at_most(1.2, "", 1.21),

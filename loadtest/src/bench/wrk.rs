@@ -31,7 +31,7 @@ pub async fn measure(bench: &Bench) -> Result<(Sample, usize)> {
     writeln!(script, "wrk.method = 'POST'\nwrk.body = [==[{body}]==]")?;
 
     let mut command = Command::new("wrk");
-    command.args(["--threads=1", "--connections=128", "--duration=10m"]);
+    command.args(["--threads=1", "--connections=128", "--duration=1h"]);
     command.args(["-H", &format!("content-type: {CONTENT_TYPE}")]);
     command.args(["-H", &format!("{PROTOCOL_HEADER}: {PROTOCOL}")]);
     // An id of the usual length that nginx does not log.
@@ -41,7 +41,7 @@ pub async fn measure(bench: &Bench) -> Result<(Sample, usize)> {
     let sample = Sample::median(async || {
         let (start, cpu) = (Instant::now(), usage::cpu_time(wrk.id())?);
         let before = nginx.callbacks().await?;
-        sleep(bench.sample_time()).await;
+        sleep(bench.sample_time).await;
         Ok(Sample {
             count: (nginx.callbacks().await? - before) as f64,
             seconds: start.elapsed().as_secs_f64(),

@@ -24,16 +24,6 @@ use crate::{
 const AT_ONCE: usize = 16;
 /// Keys that the steady load does not use, and no two cycles share.
 const FIRST_KEY: usize = 1000;
-/// The watcher's keys that exist with or without subscriptions.
-const LASTING_KEYS: [&str; 7] = [
-    "log",
-    "meta",
-    "epochs",
-    "offsets",
-    "members",
-    "leases",
-    "checkpoints",
-];
 /// Connection pools differ by about this much between two quiet moments.
 const DESCRIPTOR_MARGIN: f64 = 2.0 * AT_ONCE as f64;
 /// Allocators keep some freed pages. A leak of 120 bytes a cycle would pass this in a full run.
@@ -107,7 +97,6 @@ impl Holdings {
         let mut redis_entries = 0;
         for key in redis.keys::<_, Vec<String>>("*").await? {
             redis_entries += match key.strip_prefix(&own) {
-                Some(name) if LASTING_KEYS.contains(&name) => 0,
                 Some(name) if name.starts_with("shard:") => redis.hlen(&key).await?,
                 _ => 1,
             };

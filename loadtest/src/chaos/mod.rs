@@ -29,7 +29,7 @@ pub struct Args {
     /// How often to run each scenario
     #[arg(long, value_name = "N", default_value = "1")]
     runs: NonZeroUsize,
-    /// How many to run side by side [default: 10, or 3 with --short]
+    /// How many to run side by side [default: 10, or 5 with --short]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// For debug builds and busy machines: fewer clients and cycles, and five times as long to
@@ -115,7 +115,7 @@ impl Scenario {
 
 pub async fn run(args: Args) -> Result<()> {
     let scenarios = crate::chosen(&args.only);
-    let default_jobs = if args.short { 3 } else { 10 };
+    let default_jobs = if args.short { 5 } else { 10 };
     let jobs = args.jobs.map_or(default_jobs, NonZeroUsize::get);
     args.binaries.command("watcher")?;
     args.binaries.command("watcher-router")?;

@@ -44,12 +44,16 @@ pub async fn kill(setting: &Setting<'_>) -> Result<Outcome> {
     let (outcome, history) = rig.finish(&mut traffic, Cost::Reconnects, killed).await?;
 
     let ttl = record_ttl(HEARTBEAT_INTERVAL_MS);
-    let gone = async || {
+    // The last time that one was surely there, so that a slow poll is not blamed on the watcher.
+    let mut last_seen = Duration::ZERO;
+    while last_seen <= ttl {
+        let asked = killed.elapsed();
+        if redis.exists::<_, usize>(&records).await? == 0 {
+            break;
+        }
+        last_seen = asked;
         sleep(Duration::from_millis(200)).await;
-        let left: usize = redis.exists(&records).await.ok()?;
-        (left == 0).then(|| killed.elapsed())
-    };
-    let gone = wait_for("the records to go", ttl + CALM, gone).await.ok();
+    }
     let clients = history.inboxes.len() as f64;
     let forgotten = async || {
         sleep(Duration::from_millis(200)).await;
@@ -59,7 +63,7 @@ pub async fn kill(setting: &Setting<'_>) -> Result<Outcome> {
 
     let bystanders = history.inboxes.iter().filter(|inbox| inbox.pod == 1);
     Ok(outcome.with([
-        Bound::seconds("s until records go", gone, ttl.as_secs_f64()),
+        Bound::seconds("s until records go", Some(last_seen), ttl.as_secs_f64()),
         Bound::zero(
             "closed on the other pod",
             bystanders.map(|i| i.closes).sum(),

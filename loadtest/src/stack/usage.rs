@@ -20,10 +20,12 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(TICK * times.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
 }
 
-/// Resident bytes.
+/// Resident bytes that no file backs. Code pages come and go as the kernel pleases.
 pub fn memory(pid: u32) -> Result<f64> {
     let status = read(pid, "status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:"));
     let kib = line.context("the process has exited")?;
     Ok(kib.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }
