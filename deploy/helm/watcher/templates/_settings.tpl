@@ -1,0 +1,80 @@
+{{/* Values as flags and variables. */}}
+
+{{/* A map as `args`. Numbers go through JSON, or a million would be written 1e+06. */}}
+{{- define "watcher.flags" -}}
+{{- range $flag, $given := . }}
+{{- range $value := ternary $given (list $given) (kindIs "slice" $given) }}
+{{- if not (kindIs "bool" $value) }}
+- {{ printf "--%s=%s" $flag (ternary $value (toJson $value) (kindIs "string" $value)) | quote }}
+{{- else if $value }}
+- --{{ $flag }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* (list VARIABLE {url, existingSecret}) */}}
+{{- define "watcher.urlVariable" -}}
+- name: {{ first . }}
+  {{- with (last .).existingSecret }}
+  valueFrom:
+    secretKeyRef: {{ toJson . }}
+  {{- else }}
+  value: {{ (last .).url | trim | quote }}
+  {{- end }}
+{{- end }}
+
+{{/* (list $ VARIABLE) */}}
+{{- define "watcher.redisVariable" -}}
+{{- $redis := (first .).Values.redis -}}
+{{- if (first .).Values.trial.redis.enabled -}}
+{{- $redis = dict "url" (printf "redis://%s-redis:6379" (include "watcher.name" (first .))) -}}
+{{- end -}}
+{{ include "watcher.urlVariable" (list (last .) $redis) }}
+{{- end }}
+
+{{- define "watcher.trialKafka" -}}
+kafka://{{ include "watcher.name" . }}-kafka:9092
+{{- end }}
+
+{{- define "watcher.allowList" -}}
+{{- $origins := .Values.allowCallbacks -}}
+{{- if .Values.router.enabled -}}
+{{- $origins = append $origins (printf "http://*.%s:4010" (include "watcher.routerDomain" .)) -}}
+{{- end -}}
+{{ join "," $origins }}
+{{- end }}
+
+{{/* Kubernetes fills each $(VARIABLE) in, so a URL from a Secret is in no manifest. */}}
+{{- define "watcher.sourceVariables" -}}
+{{- $sources := deepCopy .Values.sources }}
+{{- if .Values.trial.kafka.enabled }}
+{{- $_ := set $sources "default" (dict "url" (include "watcher.trialKafka" .)) }}
+{{- end }}
+{{- $named := list }}
+{{- range $name, $source := $sources }}
+{{- $variable := printf "SOURCE_%d" (len $named) }}
+{{- $named = append $named (printf "%s=$(%s)" $name $variable) }}
+{{ include "watcher.urlVariable" (list $variable $source) }}
+{{- end }}
+{{- with $named }}
+- name: WATCHER_SOURCE
+  value: {{ join ";" . | quote }}
+{{- end }}
+{{- end }}
+
+{{/* YAML of subgraph name -> URL, for the subgraphs that this release serves. */}}
+{{- define "watcher.subgraphUrls" -}}
+{{- $urls := dict }}
+{{- if .Values.watcher.actAsSubgraph }}
+{{- range $name, $_ := .Values.schemas }}
+{{- $_ := set $urls $name (printf "http://%s:4001/%s/graphql" (include "watcher.name" $) $name) }}
+{{- end }}
+{{- end }}
+{{- range $name, $subgraph := .Values.subgraphs }}
+{{- $host := include "watcher.nameOf" (list $ (include "watcher.subgraph" $name)) }}
+{{- $port := $subgraph.port | default $.Values.subgraphDefaults.port | int }}
+{{- $_ := set $urls $name (printf "http://%s:%d/graphql" $host $port) }}
+{{- end }}
+{{- toYaml $urls }}
+{{- end }}
