@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # ./dev test: what needs only Rust and Redis or, with --all, everything.
 
+# shellcheck source=scripts/deploy-tools.sh
+source "$ROOT/scripts/deploy-tools.sh"
+
 all=''
 for option in "$@"; do
   case $option in
@@ -16,6 +19,8 @@ if [ -z "$all" ]; then
   finish
 fi
 
+need_conda_tools
+need_prometheus
 need curl
 need nginx
 need openssl
