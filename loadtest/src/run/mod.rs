@@ -21,9 +21,10 @@ use crate::{
 const LANES: usize = 4;
 /// How long stragglers get after the last event, before they count as lost.
 const DRAIN_LIMIT: Duration = Duration::from_secs(60);
-const COLUMNS: [&str; 11] = [
+const COLUMNS: [&str; 12] = [
     "Scenario",
     "Clients",
+    "Events/s",
     "Deliveries due",
     "p50 (ms)",
     "p95 (ms)",
@@ -119,7 +120,11 @@ pub async fn run(args: Args) -> Result<()> {
             failed.push(format!("{name}: {tally:?}"));
         }
         let latencies = history.latencies(|_| true);
-        let mut figures = vec![Some(load.clients as f64), Some(tally.owed as f64)];
+        let mut figures = vec![
+            Some(load.clients as f64),
+            history.rate(),
+            Some(tally.owed as f64),
+        ];
         figures.extend([50, 95, 99].map(|percent| latencies.percentile(percent).map(millis)));
         let counts = [tally.lost, tally.repeated, tally.reordered, tally.closed];
         figures.extend(counts.map(|count| Some(count as f64)));

@@ -159,6 +159,12 @@ impl History {
         inboxes.flat_map(|inbox| self.deliveries_to(inbox))
     }
 
+    /// Events published a second: fewer than were asked for, if the broker was slow to answer.
+    pub fn rate(&self) -> Option<f64> {
+        let span = self.sent.last()?.at - self.sent.first()?.at;
+        (!span.is_zero()).then(|| (self.sent.len() - 1) as f64 / span.as_secs_f64())
+    }
+
     /// Publish-to-client times of the first deliveries that `keep` accepts.
     pub fn latencies(&self, keep: impl Fn(&Delivery) -> bool) -> Latencies {
         let firsts = self.deliveries().filter(|d| !d.repeat && keep(d));
@@ -271,6 +277,11 @@ pub mod tests {
         assert_eq!(history.lanes_flowing(history.sent[3].at), None);
         history.inboxes.push(Inbox::default());
         assert_eq!(history.clients_served(since), None);
+    }
+
+    #[test]
+    fn the_rate_is_what_was_published() {
+        assert_eq!(history(&[]).rate().map(f64::round), Some(10.0));
     }
 
     #[test]
