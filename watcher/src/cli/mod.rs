@@ -1,5 +1,6 @@
 //! The commands.
 
+mod check;
 mod dlq;
 mod run;
 mod subgraph;
@@ -42,6 +43,9 @@ enum Command {
         #[command(flatten)]
         logs: LogSettings,
     },
+    /// Validate a schema, and show what a subscriber would get for an event, or why nothing
+    #[command(after_help = check::EXAMPLES)]
+    Check(Box<check::Check>),
     /// Look at dead letters, or give them again to the subscriptions that missed them
     #[command(subcommand)]
     Dlq(Box<dlq::Command>),
@@ -54,6 +58,7 @@ impl Cli {
                 logs.install()?;
                 run::run(*settings).await
             }
+            Command::Check(check) => check.execute().await,
             Command::Dlq(command) => command.execute().await,
         }
     }

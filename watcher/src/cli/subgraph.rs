@@ -15,7 +15,7 @@ use crate::{
     config::{SchemaFile, Settings},
     delivery::{Delivery, DeliveryParts},
     schema::Schema,
-    source::{Ingest, Intake, Readers, dead_letter::DeadLetters},
+    source::{Decoder, Ingest, Intake, Readers, dead_letter::DeadLetters},
     store::{Standing, Store},
     telemetry::{Health, Metrics},
 };
@@ -57,6 +57,7 @@ impl Subgraph {
             store: store.clone(),
             standing: watched_standing,
             limits: settings.log,
+            decoder: Decoder::new(&settings.formats, settings.log.max_event_size, health)?,
             dead_letters: dead_letters.clone(),
             metrics: metrics.clone(),
         };

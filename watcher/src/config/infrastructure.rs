@@ -83,7 +83,7 @@ impl Infrastructure {
 
 /// Parses without quoting a bad value, as clap otherwise would: a URL may hold a password.
 #[derive(Clone)]
-struct Unquoted<T>(PhantomData<T>);
+pub(super) struct Unquoted<T>(pub(super) PhantomData<T>);
 
 impl<T> TypedValueParser for Unquoted<T>
 where

@@ -1,6 +1,7 @@
 //! The settings that an operator gives. Each type rejects a bad value as it is parsed.
 
 mod delivery;
+mod formats;
 mod infrastructure;
 mod schema_file;
 mod source;
@@ -11,11 +12,14 @@ use bytesize::ByteSize;
 use clap::Args;
 
 pub use delivery::DeliverySettings;
+pub use formats::{Format, Formats, RegistryUrl};
 pub use infrastructure::{Infrastructure, UnknownSource};
 pub use schema_file::SchemaFile;
 #[cfg(feature = "rabbitmq")]
 pub use source::AmqpUrl;
 pub use source::{KafkaUrl, NamedSource, Properties, SourceUrl};
+
+pub const MAX_EVENT_SIZE: &str = "1MiB";
 
 /// The flags of `watcher run`.
 #[derive(Args, Clone, Debug)]
@@ -76,6 +80,9 @@ pub struct Settings {
 
     #[command(flatten)]
     pub log: LogLimits,
+
+    #[command(flatten)]
+    pub formats: Formats,
 }
 
 /// How much the event log holds.
@@ -120,7 +127,7 @@ pub struct LogLimits {
         env = "WATCHER_MAX_EVENT_SIZE",
         value_name = "SIZE",
         value_parser = positive_size,
-        default_value = "1MiB"
+        default_value = MAX_EVENT_SIZE
     )]
     pub max_event_size: usize,
 }
@@ -157,7 +164,7 @@ fn positive_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn positive_size(text: &str) -> Result<usize, String> {
+pub fn positive_size(text: &str) -> Result<usize, String> {
     match text.trim().parse::<ByteSize>()?.as_u64() {
         0 => Err("it must be more than zero".into()),
         bytes => usize::try_from(bytes).map_err(|error| error.to_string()),

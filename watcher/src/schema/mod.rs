@@ -11,6 +11,7 @@ mod compile;
 mod document;
 mod error;
 mod event;
+mod explain;
 mod filter;
 mod index;
 mod initial;

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tracing::warn;
 use watcher_proto::Position;
 
-use super::{batch::Batch, dead_letter::DeadLetters};
+use super::{batch::Batch, dead_letter::DeadLetters, format::Decoder};
 use crate::{
     config::LogLimits,
     schema::Topic,
@@ -24,6 +24,7 @@ pub struct Ingest {
     pub store: Store,
     pub standing: watch::Receiver<Standing>,
     pub limits: LogLimits,
+    pub decoder: Decoder,
     pub dead_letters: Arc<DeadLetters>,
     pub metrics: Arc<Metrics>,
 }
@@ -34,24 +35,32 @@ impl Ingest {
     }
 
     pub(super) fn batch(&self) -> Batch {
-        Batch::new(self.limits.max_event_size)
+        Batch::new(self.decoder.clone())
     }
 
-    /// Stores the batch's dead letters, then appends it and moves the offsets past it.
+    /// Stores the batch's dead letters, then appends it and moves the offsets past it. After an
+    /// error that [`StoreError::is_pause`], the same batch may be offered again.
     pub(super) async fn append(
         &self,
         epoch: u64,
         batch: &mut Batch,
         moves: &[OffsetMove],
     ) -> Result<Position, StoreError> {
+        let decoded = batch.finish_decoding().await;
+        decoded.map_err(|outage| StoreError::Registry(outage.to_string()))?;
+
         let rejected = batch.rejected.iter();
         try_join_all(rejected.map(|letter| self.dead_letters.store(letter))).await?;
-        // The same batch may be offered again while the log is full.
         batch.rejected.clear();
 
         let max_bytes = self.limits.max_bytes;
         let head = self.store.append(epoch, max_bytes, moves, &batch.entries);
-        let head = head.await?;
+        let head = head.await.inspect_err(|error| {
+            static REMINDER: LazyLock<Throttle> = LazyLock::new(Throttle::default);
+            if error.is_pause() && REMINDER.allows() {
+                warn!("ingest is paused: {error}");
+            }
+        })?;
         self.metrics.ingested.increment(batch.events);
         self.metrics.tombstones.increment(batch.tombstones);
         for entry in &batch.entries {
@@ -63,12 +72,8 @@ impl Ingest {
         Ok(head)
     }
 
-    /// Waits for a full log to be trimmed. Nothing is missed meanwhile, so the watcher stays ready.
+    /// Waits for a full log to be trimmed, or the registry to answer. Nothing is missed meanwhile.
     pub(super) async fn pause(&self) {
-        static REMINDER: LazyLock<Throttle> = LazyLock::new(Throttle::default);
-        if REMINDER.allows() {
-            warn!("ingest is paused: {}", StoreError::LogFull);
-        }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

@@ -6,6 +6,7 @@
 
 mod batch;
 pub mod dead_letter;
+mod format;
 mod gauges;
 mod ingest;
 mod inspector;
@@ -25,6 +26,7 @@ use std::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
+pub use format::{Decoder, Undecoded};
 pub use ingest::Ingest;
 #[allow(unused_imports)]
 pub use inspector::probe;

@@ -185,7 +185,7 @@ impl Reader {
         }];
         loop {
             match self.ingest.append(epoch, batch, &moves).await {
-                Err(StoreError::LogFull) => self.ingest.pause().await,
+                Err(error) if error.is_pause() => self.ingest.pause().await,
                 result => return result.map(drop),
             }
         }

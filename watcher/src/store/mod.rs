@@ -41,8 +41,17 @@ pub enum StoreError {
     Overtaken,
     #[error("the event log is full (--log-max-bytes) of events that a shard has yet to read")]
     LogFull,
+    #[error("{0}")]
+    Registry(String),
     #[error("Redis holds a {0} that this watcher cannot read")]
     Unreadable(&'static str),
+}
+
+impl StoreError {
+    /// Whether ingest should wait, and offer the same batch again.
+    pub fn is_pause(&self) -> bool {
+        matches!(self, Self::LogFull | Self::Registry(_))
+    }
 }
 
 impl From<RedisError> for StoreError {

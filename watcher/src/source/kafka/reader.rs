@@ -376,7 +376,9 @@ impl Session<'_> {
         self.runtime.block_on(async {
             loop {
                 match ingest.append(epoch, &mut batch, moves).await {
-                    Err(StoreError::LogFull) if Instant::now() < give_up_at => ingest.pause().await,
+                    Err(error) if error.is_pause() && Instant::now() < give_up_at => {
+                        ingest.pause().await
+                    }
                     result => return result,
                 }
             }

@@ -45,7 +45,7 @@ impl<'a> Scribe<'a> {
             match self.turn().await {
                 Ok(true) => continue,
                 Ok(false) | Err(StoreError::Overtaken | StoreError::NewEpoch) => {}
-                Err(StoreError::LogFull) => reader.ingest.pause().await,
+                Err(error) if error.is_pause() => reader.ingest.pause().await,
                 Err(error) => reader.condition.fail(error),
             }
             sleep(POLL).await;

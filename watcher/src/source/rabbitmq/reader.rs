@@ -205,7 +205,7 @@ impl Session<'_> {
                 Err(StoreError::Overtaken) => {}
                 Err(error) if self.stop.is_cancelled() => return Err(error.into()),
                 Err(error @ StoreError::NewEpoch) => return Err(error.into()),
-                Err(StoreError::LogFull) => {
+                Err(error) if error.is_pause() => {
                     ingest.pause().await;
                     began = Instant::now();
                 }
