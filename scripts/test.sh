@@ -26,6 +26,9 @@ need nginx
 need openssl
 [ -n "${CHROMIUM:-}" ] || need_chromium
 need_kafka
+need_debezium
+need_postgres
+need_venv formats "$ROOT/e2e/formats/requirements.txt"
 need_node_modules e2e
 need_node_modules web
 need_venv worker "$ROOT/subgraphs/worker/requirements.txt"

@@ -112,21 +112,41 @@ need_venv() {
   fi
 }
 
-# Apache publishes the broker to Maven Central, so this needs no archive from a mirror.
-need_kafka() {
+# need_jars NAME POM: downloads the POM's dependencies with Maven, and leaves their folder in JARS.
+need_jars() {
   need_java
-  local pom=$ROOT/scripts/kafka/pom.xml download
-  KAFKA_JARS=$STATE/kafka-$(cksum <"$pom" | cut -d ' ' -f 1)
-  [ ! -d "$KAFKA_JARS" ] || return 0
+  local download
+  JARS=$STATE/$1-$(cksum <"$2" | cut -d ' ' -f 1)
+  [ ! -d "$JARS" ] || return 0
   need mvn maven maven
-  say "downloading Apache Kafka with Maven"
+  say "downloading $1 with Maven"
   mkdir -p "$STATE"
   download=$(mktemp -d "$STATE/download.XXXXXX")
-  mvn --batch-mode --quiet --file "$pom" dependency:copy-dependencies \
+  mvn --batch-mode --quiet --file "$2" dependency:copy-dependencies \
     -DincludeScope=runtime -DoutputDirectory="$download" >&2
   # A rename, so that an interrupted or concurrent download never looks complete.
-  [ -d "$KAFKA_JARS" ] || mv "$download" "$KAFKA_JARS"
+  [ -d "$JARS" ] || mv "$download" "$JARS"
   rm -rf "$download"
+}
+
+# Apache publishes the broker to Maven Central, so this needs no archive from a mirror.
+need_kafka() {
+  need_jars kafka "$ROOT/scripts/kafka/pom.xml"
+  # shellcheck disable=SC2034  # The commands use it.
+  KAFKA_JARS=$JARS
+}
+
+need_debezium() {
+  need_jars debezium "$ROOT/e2e/formats/debezium/pom.xml"
+  # The test runs a Java source file, which takes the compiler.
+  java --list-modules | grep jdk.compiler >/dev/null || install_package default-jdk-headless openjdk
+  ln -sfn "$JARS" "$STATE/debezium"
+}
+
+# The tests start servers of their own, so it does not matter whether the package's runs.
+need_postgres() {
+  have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ||
+    install_package postgresql postgresql
 }
 
 # Builds the binaries. Every workspace build has the same features, so the tests reuse this one.
