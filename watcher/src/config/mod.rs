@@ -1,5 +1,6 @@
 //! The settings that an operator gives. Each type rejects a bad value as it is parsed.
 
+mod archive;
 mod delivery;
 mod formats;
 mod infrastructure;
@@ -11,6 +12,9 @@ use std::{net::SocketAddr, time::Duration};
 use bytesize::ByteSize;
 use clap::Args;
 
+pub use archive::ArchiveSettings;
+#[cfg(feature = "postgres")]
+pub use archive::ArchiveUrl;
 pub use delivery::DeliverySettings;
 pub use formats::{Format, Formats, RegistryUrl};
 pub use infrastructure::{Infrastructure, UnknownSource};
@@ -80,6 +84,9 @@ pub struct Settings {
 
     #[command(flatten)]
     pub log: LogLimits,
+
+    #[command(flatten)]
+    pub archive: ArchiveSettings,
 
     #[command(flatten)]
     pub formats: Formats,

@@ -36,6 +36,11 @@ impl Epochs {
         self.0[self.0.len() - 1].epoch
     }
 
+    #[cfg(feature = "postgres")]
+    pub fn current_start(&self) -> Position {
+        self.0[self.0.len() - 1]
+    }
+
     pub fn contains(&self, epoch: u64) -> bool {
         self.0.iter().any(|start| start.epoch == epoch)
     }

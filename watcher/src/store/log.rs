@@ -126,6 +126,21 @@ impl Store {
         after: Position,
         entries: usize,
     ) -> Result<Page, StoreError> {
+        let (raw, trimmed) = self.raw_page(epochs, after, entries).await?;
+        Ok(Page {
+            is_last: raw.len() < entries,
+            items: item::decode(raw, epochs, after)?,
+            trimmed,
+        })
+    }
+
+    /// A page's entries as Redis has them, and the last event that has been trimmed away.
+    pub(super) async fn raw_page(
+        &self,
+        epochs: &Epochs,
+        after: Position,
+        entries: usize,
+    ) -> Result<(Vec<RawEntry>, Position), StoreError> {
         type Meta = (Option<u64>, Option<String>);
         // The watermark is read second, so it covers whatever was trimmed before the range.
         let (raw, (epoch, trimmed)): (Vec<RawEntry>, Meta) = redis::pipe()
@@ -139,19 +154,21 @@ impl Store {
             return Err(StoreError::NewEpoch);
         }
         let trimmed = trimmed.map_or(Ok(Position::default()), |text| text.parse());
-        Ok(Page {
-            is_last: raw.len() < entries,
-            items: item::decode(raw, epochs, after)?,
-            trimmed: trimmed.map_err(|_| StoreError::Unreadable("trim mark"))?,
-        })
+        Ok((raw, trimmed.or(Err(StoreError::Unreadable("trim mark")))?))
     }
 
     /// Trims what is too old or too much, and returns the log's size in bytes.
-    pub async fn trim(&self, epoch: u64, limits: LogLimits) -> Result<u64, StoreError> {
+    pub async fn trim(
+        &self,
+        epoch: u64,
+        limits: LogLimits,
+        has_archive: bool,
+    ) -> Result<u64, StoreError> {
         let mut call = self.call(&TRIM, epoch);
         // The last tenth is headroom, so that ingest need not pause between trims.
         call.arg(limits.retention.as_millis() as u64)
-            .arg(limits.max_bytes / 10 * 9);
+            .arg(limits.max_bytes / 10 * 9)
+            .arg(has_archive);
         loop {
             if let (bytes, false) = self.invoke(&call).await? {
                 return Ok(bytes);
@@ -160,7 +177,7 @@ impl Store {
     }
 }
 
-fn entry_id(position: Position) -> String {
+pub(super) fn entry_id(position: Position) -> String {
     format!("{}-{}", position.millis, position.sequence)
 }
 

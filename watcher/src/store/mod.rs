@@ -4,6 +4,8 @@
 //! the epoch that its caller knows and refuses to run in another, so nothing that was decided
 //! before Redis forgot writes takes effect after.
 
+#[cfg(feature = "postgres")]
+pub mod archive;
 mod checkpoint;
 mod epochs;
 mod event;
@@ -26,7 +28,7 @@ pub use event::{EventFields, EventFrames, LoggedEvent};
 pub use item::{ItemKind, LogItem, Registration};
 pub use latest::SlotMark;
 pub use lease::{Bid, LEASE, Lease, LeaseReply, Standing};
-pub use log::{NewEntry, OffsetMove};
+pub use log::{NewEntry, OffsetMove, Page};
 pub use record::{RecordChange, RecordState, StoredRecord};
 pub use shard_id::{ShardId, ShardSet};
 

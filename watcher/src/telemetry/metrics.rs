@@ -74,6 +74,16 @@ pub struct Metrics {
     pub gaps: Counter,
     pub catch_up_reads: Counter,
     pub latest_forgotten: Counter,
+    #[cfg(feature = "postgres")]
+    pub archived: Counter,
+    #[cfg(feature = "postgres")]
+    pub archive_reads: Counter,
+    #[cfg(feature = "postgres")]
+    pub archive_failures: Counter,
+    #[cfg(feature = "postgres")]
+    pub archive_holes: Counter,
+    #[cfg(feature = "postgres")]
+    pub archive_lag: Gauge,
     pub dead_letters: Counter,
     pub schema_reloads: Counter,
     pub schema_reload_failures: Counter,
@@ -123,6 +133,16 @@ impl Metrics {
             gaps: counter("watcher_gaps_total", "Times that ingest could not prove continuity"),
             catch_up_reads: counter("watcher_catchup_events_read_total", "Events read from the log for resumes and laggards"),
             latest_forgotten: counter("watcher_latest_forgotten_total", "Values of @watch(initial: true) dropped for want of room"),
+            #[cfg(feature = "postgres")]
+            archived: counter("watcher_archive_events_copied_total", "Events copied to the archive"),
+            #[cfg(feature = "postgres")]
+            archive_reads: counter("watcher_archive_events_read_total", "Events read from the archive for resumes and laggards"),
+            #[cfg(feature = "postgres")]
+            archive_failures: counter("watcher_archive_failures_total", "Failed attempts to read or write the archive"),
+            #[cfg(feature = "postgres")]
+            archive_holes: counter("watcher_archive_holes_total", "Times that the log was trimmed before it was archived"),
+            #[cfg(feature = "postgres")]
+            archive_lag: gauge("watcher_archive_lag_seconds", "Time since the archive last had the whole log; 0 on watchers that do not copy"),
             dead_letters: counter("watcher_dead_letters_total", "Dead letters stored"),
             schema_reloads: counter("watcher_schema_reloads_total", "Changed schemas that were loaded"),
             schema_reload_failures: counter("watcher_schema_reload_failures_total", "Changed schemas that were unusable"),

@@ -10,8 +10,12 @@ mod harness;
 
 mod answers;
 mod apollo_router;
+#[cfg(feature = "postgres")]
+mod archive;
+mod check;
 mod dead_letters;
 mod delivery;
+mod formats;
 mod handover;
 mod heartbeats;
 mod kafka;

@@ -67,7 +67,8 @@ async fn write_checkpoints(shared: &Shared, store: &Store, epoch: u64) {
 
 pub async fn trim(shared: Arc<Shared>, epoch: u64) {
     loop {
-        let bytes = retry("trim the log", || shared.store.trim(epoch, shared.limits)).await;
+        let trim = || (shared.store).trim(epoch, shared.limits, shared.archive.url.is_some());
+        let bytes = retry("trim the log", trim).await;
         shared.metrics.log_bytes.set(bytes as f64);
         tokio::time::sleep(TRIM_EVERY).await;
     }

@@ -7,8 +7,8 @@ use super::{
     shared::{BULK_TIMEOUT, Shared, retry},
 };
 use crate::{
-    delivery::engine::Arrival,
-    store::{Epochs, ItemKind, ShardId},
+    delivery::engine::{Arrival, PageRequest},
+    store::{Epochs, ItemKind, Page, ShardId},
 };
 
 const TAIL_ENTRIES: usize = 256;
@@ -43,6 +43,10 @@ pub async fn tail(shared: Arc<Shared>, epochs: Epochs) {
 
 /// Reads pages for the subscriptions that are behind.
 pub async fn sweep(shared: Arc<Shared>, epochs: Epochs) {
+    #[cfg(feature = "postgres")]
+    if let Some(url) = &shared.archive.url {
+        return super::archive::run(&shared, &epochs, url).await;
+    }
     let store = shared.store.dedicated(BULK_TIMEOUT);
     loop {
         let Some(request) = shared.with(|engine, _| engine.poll_page()) else {
@@ -50,12 +54,15 @@ pub async fn sweep(shared: Arc<Shared>, epochs: Epochs) {
             continue;
         };
         let read = || store.page(&epochs, request.after, request.entries);
-        let page = retry("read the log", read).await;
-        shared.with(|engine, now| engine.handle_trimmed(page.trimmed, now));
-        let fed = shared.feed(&page.items, |engine, item, now| {
-            engine.handle_swept(item, now)
-        });
-        fed.await;
-        shared.with(|engine, _| engine.handle_page_end(request, page.is_last));
+        sweep_page(&shared, request, &retry("read the log", read).await).await;
     }
+}
+
+pub async fn sweep_page(shared: &Shared, request: PageRequest, page: &Page) {
+    shared.with(|engine, now| engine.handle_trimmed(page.trimmed, now));
+    let fed = shared.feed(&page.items, |engine, item, now| {
+        engine.handle_swept(item, now)
+    });
+    fed.await;
+    shared.with(|engine, _| engine.handle_page_end(request, page.is_last));
 }

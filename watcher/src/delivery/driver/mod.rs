@@ -4,6 +4,8 @@
 //! it. The tasks that read and write the log belong to one epoch, and start afresh with the next.
 
 mod adoption;
+#[cfg(feature = "postgres")]
+mod archive;
 mod bookkeeping;
 mod connection;
 mod latest;

@@ -13,7 +13,7 @@ use tracing::{Instrument, Span, warn};
 
 use super::{DeliveryParts, pod};
 use crate::{
-    config::{LogLimits, Settings},
+    config::{ArchiveSettings, LogLimits, Settings},
     delivery::engine::{Engine, Moment, PodId, Signal},
     schema::Schema,
     shard,
@@ -34,6 +34,7 @@ pub struct Shared {
     pub standing: watch::Sender<Standing>,
     pub schema: watch::Sender<Arc<Schema>>,
     pub limits: LogLimits,
+    pub archive: ArchiveSettings,
     pub callback_timeout: Duration,
     pub drain_timeout: Duration,
     pub wakers: Wakers,
@@ -70,6 +71,7 @@ impl Shared {
             standing: parts.standing,
             schema: watch::Sender::new(parts.schema),
             limits: settings.log,
+            archive: settings.archive.clone(),
             callback_timeout: settings.delivery.callback_timeout,
             drain_timeout: settings.drain_timeout,
             wakers: Wakers::default(),

@@ -30,6 +30,8 @@ pub struct CatchUp {
     pub sweep: Reader,
     pub riders: HashSet<SubId>,
     pub waiting: BTreeSet<(Position, SubId)>,
+    /// Those who wait below this are served from the archive.
+    pub floor: Position,
     pub gathered: Vec<SubId>,
     gathering_since: Option<Moment>,
     rest_until: Moment,
@@ -51,8 +53,9 @@ impl Engine {
     pub fn poll_page(&mut self) -> Option<PageRequest> {
         let catch_up = &mut self.catch_up;
         if catch_up.riders.is_empty() {
-            let mut ahead = catch_up.waiting.range(first_at(catch_up.sweep.at)..);
-            let (start, _) = *ahead.next().or(catch_up.waiting.first())?;
+            let first_from = |at: Position| catch_up.waiting.range(first_at(at)..).next();
+            let ahead = first_from(catch_up.sweep.at.max(catch_up.floor));
+            let (start, _) = *ahead.or(first_from(catch_up.floor))?;
             (catch_up.sweep.at, catch_up.page) = (start, FIRST_PAGE);
             self.board(start);
         } else {
@@ -113,7 +116,7 @@ impl Engine {
     }
 
     /// Picks up those who wait between the sweep's position and `up_to`.
-    fn board(&mut self, up_to: Position) {
+    pub(super) fn board(&mut self, up_to: Position) {
         let from = first_at(self.catch_up.sweep.at);
         while let Some(&(position, id)) = self.catch_up.waiting.range(from..).next()
             && position <= up_to
@@ -144,6 +147,6 @@ impl Engine {
 }
 
 /// Sorts before, or with, everything that waits at `position`.
-fn first_at(position: Position) -> (Position, SubId) {
+pub(super) fn first_at(position: Position) -> (Position, SubId) {
     (position, KeyData::from_ffi(0).into())
 }

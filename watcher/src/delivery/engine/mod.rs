@@ -9,6 +9,8 @@ mod backlog;
 mod burial;
 mod catch_up;
 mod checkpoint;
+#[cfg(feature = "postgres")]
+mod detour;
 mod dispatch;
 mod identity;
 mod initial;
@@ -36,6 +38,7 @@ use watcher_proto::{AllowList, LogTag, Position};
 
 pub use admission::Arrival;
 pub use answer::Answer;
+pub use catch_up::PageRequest;
 pub use initial::Search;
 pub use moment::Moment;
 pub use pod::Origin;

@@ -22,6 +22,8 @@ if not same_primary or not has_log or stored_epoch < known_epoch then
       if info[i] == 'last-generated-id' then fork = info[i + 1] end
     end
     local trimmed = redis.call('HGET', meta, 'trimmed') or ''
+    local archive_trimmed = redis.call('HGET', meta, 'archive-trimmed')
+    if archive_trimmed and archive_trimmed < trimmed then trimmed = archive_trimmed end
     while (redis.call('LINDEX', epochs, 1) or trimmed) < trimmed do
       redis.call('LPOP', epochs)
     end

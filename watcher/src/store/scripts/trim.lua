@@ -1,21 +1,25 @@
 -- Drops the oldest entries, and remembers the last event dropped, so that a cursor is served
--- exactly or refused. Age waits for delivery. Size waits only for the shards to have read, or one
--- slow subscriber could pause ingest for all.
+-- exactly or refused. Age waits for delivery and for the archive. Size waits only for the shards to
+-- have read, or one slow subscriber, or an archive that is down, could pause ingest for all.
 --
--- Arguments: retention in ms, bytes to keep. Returns the log's size, and 1 if more is due.
+-- Arguments: retention in ms, bytes to keep, 1 if there is an archive.
+-- Returns the log's size, and 1 if more is due.
 
 require_epoch()
-local retention, keep_bytes = take(2)
+local retention, keep_bytes, has_archive = take(3)
 local bytes = tonumber(redis.call('HGET', meta, 'bytes')) or 0
 local read, delivered = floors()
 if not read then
   return { bytes, 0 }
 end
 
+local archived = has_archive == '1' and (redis.call('HGET', meta, 'archive-copied') or '')
+
 local function is_due(id, last_index)
   -- Entry ids rise across epochs, so the epoch's digits can be left out.
   local at = position(0, id, last_index):sub(13)
   local is_old = tonumber(id:match('%d+')) < now - retention
+  if archived and at > archived:sub(13) then is_old = false end
   return is_old and at <= delivered:sub(13) or bytes > tonumber(keep_bytes) and at <= read:sub(13)
 end
 
