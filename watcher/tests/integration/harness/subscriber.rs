@@ -15,6 +15,8 @@ const ORDERS: &str = "subscription($user: ID, $after: String) {
     orders(user: $user, after: $after) { n cursor previous }
 }";
 
+const LONGEST_STORY: usize = 10_000;
+
 type Policy = Box<dyn FnMut(&Call) -> Answer + Send>;
 
 #[derive(Clone)]
@@ -215,11 +217,24 @@ impl Subscriber {
         assert_eq!(firsts.join(" "), story, "{} was told: {told}", self.id);
     }
 
+    /// Patience starts anew with each message, since a long story is slow on a busy machine.
     async fn await_story(&self, is_done: impl Fn(&[Call]) -> bool) {
         let is_over = |told: &[Call]| is_done(told) || told.iter().any(|c| c.is("complete"));
-        let probe = async || self.read(|inbox| is_over(&inbox.accepted)).then_some(());
-        let waited = wait_for("more", PATIENCE, probe).await;
-        assert!(waited.is_ok(), "{} is stuck at: {}", self.id, self.story());
+        let length = || self.read(|inbox| inbox.accepted.len());
+        loop {
+            let before = length();
+            if self.read(|inbox| is_over(&inbox.accepted)) {
+                return;
+            }
+            assert!(before < LONGEST_STORY, "no end to: {}", self.story());
+            let grown = wait_for("more", PATIENCE, async || (length() > before).then_some(()));
+            assert!(
+                grown.await.is_ok(),
+                "{} is stuck at: {}",
+                self.id,
+                self.story()
+            );
+        }
     }
 
     /// Waits for `count` further checks.
