@@ -72,6 +72,7 @@ describe("idle clients", options, () => {
     const checks = 5 * (await rig.metric("subgraph_subscriptions"));
     await until("heartbeats", async () => (await rig.metric("callback_checks_total")) >= checks);
     rig.say("hall", "still there?");
-    for (const subscription of all) assert.deepEqual(await subscription.next(), said("still there?"));
+    for (const subscription of all)
+      assert.deepEqual(await subscription.next(), said("still there?"));
   });
 });

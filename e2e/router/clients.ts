@@ -50,7 +50,11 @@ const apollo: Client = (uri, text, variables, observer) => {
     return () => client.stop();
   }
   const results = client.subscribe({ query, variables });
-  const subscription = results.subscribe({ next, error: fail, complete: () => observer.complete() });
+  const subscription = results.subscribe({
+    next,
+    error: fail,
+    complete: () => observer.complete(),
+  });
   return () => subscription.unsubscribe();
 };
 
@@ -92,10 +96,15 @@ export class Operation {
     this.#seen = on(events, "seen") as AsyncIterator<Seen[], undefined>;
     // Through JSON, to be rid of the `__typename` that some clients add.
     const plain = (data: unknown): unknown =>
-      JSON.parse(JSON.stringify(data, (key, value: unknown) => (key === "__typename" ? undefined : value)));
+      JSON.parse(
+        JSON.stringify(data, (key, value: unknown) => (key === "__typename" ? undefined : value)),
+      );
     this.cancel = client(url, query, variables, {
       result: (data, errors) =>
-        events.emit("seen", errors?.[0] ? { code: errors[0].extensions?.code } : { data: plain(data) }),
+        events.emit(
+          "seen",
+          errors?.[0] ? { code: errors[0].extensions?.code } : { data: plain(data) },
+        ),
       fail: (error) => events.emit("error", error),
       complete: () => events.emit("seen", "complete"),
     });

@@ -7,7 +7,7 @@ import { freePort, PATIENCE_MS } from "../gateway/processes.ts";
 import { CLIENTS, Operation, SAID, said } from "./clients.ts";
 import { Rig } from "./rig.ts";
 
-/** Nothing about buffering is set. No WebSocket passes nginx without the second location's lines. */
+/** Nothing about buffering is set. WebSockets need the lines of the second location. */
 function configuration(port: number, upstream: string): string {
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
   return `

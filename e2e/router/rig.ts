@@ -104,7 +104,9 @@ export class Rig {
   /** A series' value by its name after `watcher_router_`. */
   async metric(series: string): Promise<number> {
     const lines = (await (await fetch(`${this.origin}/metrics`)).text()).split("\n");
-    return Number(lines.find((line) => line.startsWith(`watcher_router_${series} `))?.split(" ")[1]);
+    return Number(
+      lines.find((line) => line.startsWith(`watcher_router_${series} `))?.split(" ")[1],
+    );
   }
 
   async stop(): Promise<void> {

@@ -1,6 +1,9 @@
 //! The `watcher-router` command.
 
-use std::io::{IsTerminal, stderr};
+use std::{
+    io::{IsTerminal, stderr},
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use clap::Parser;
@@ -14,8 +17,17 @@ use watcher_router::{Config, Listeners, LogFormat};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    let config = Config::parse();
+async fn main() -> ExitCode {
+    match serve(Config::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve(config: Config) -> Result<()> {
     start_logging(config.log_format);
     raise_descriptor_limit(config.limits.max_clients.get().into())?;
     let mut terminate = signal(SignalKind::terminate())?;

@@ -90,7 +90,7 @@ impl Exchange<'_> {
             let upgrade = self.head.headers.get(UPGRADE).map(HeaderValue::as_bytes);
             if upgrade.is_some_and(|protocol| protocol.eq_ignore_ascii_case(b"websocket")) {
                 let headers = self.forwarded_headers();
-                return websocket::upgrade(self.pipeline, self.head, client, headers).await;
+                return websocket::upgrade(self.pipeline, self.head, client, headers);
             }
             self.refuse_unvouched_cookies()?;
             Request::from_query_string(self.head.uri.query().unwrap_or_default())?

@@ -1,7 +1,7 @@
 //! The `graphql-transport-ws` protocol.
 
 use futures_util::SinkExt;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 use tungstenite::Message;
 
@@ -131,4 +131,43 @@ async fn an_operation_can_be_cancelled_while_the_socket_is_blocked() {
         socket.receive().await,
         json!({ "id": "2", "type": "complete" })
     );
+}
+
+#[tokio::test]
+async fn a_ping_frame_gets_its_pong_and_a_close_its_echo() {
+    let (router, _subgraph) = Router::start(&[]).await;
+    let offer = [("sec-websocket-protocol", "graphql-ws, graphql-transport-ws")];
+    let socket = Socket::connect(&router, &offer).await.unwrap();
+    let mut socket = socket.init(json!({})).await;
+    socket.0.send(Message::Ping("hello".into())).await.unwrap();
+    assert_eq!(socket.frame().await, Message::Pong("hello".into()));
+    socket.0.close(None).await.unwrap();
+    assert!(socket.frame().await.is_close());
+    router.await_metric("client_connections", 0).await;
+}
+
+#[tokio::test]
+async fn pongs_that_queue_behind_a_blocked_event_corrupt_nothing() {
+    const PINGS: usize = 2500;
+    let (router, subgraph) = Router::start(&[]).await;
+    let mut socket = Socket::open(&router).await;
+    socket.subscribe("1", TICKS).await;
+    let events = subgraph.emitter(0).await.fill(100_000).await;
+    // More than the router reads while it is blocked.
+    for _ in 0..PINGS {
+        socket.0.feed(Message::Ping("".into())).await.unwrap();
+    }
+    socket.0.flush().await.unwrap();
+
+    let (mut ticks, mut pongs) = (0, 0);
+    while ticks < events || pongs < PINGS {
+        match socket.frame().await {
+            Message::Pong(_) => pongs += 1,
+            message => {
+                let message: Value = serde_json::from_slice(&message.into_data()).unwrap();
+                assert_eq!(message["payload"], padded_tick(ticks, 100_000));
+                ticks += 1;
+            }
+        }
+    }
 }

@@ -6,51 +6,70 @@
 mod operations;
 mod protocol;
 mod session;
+mod wire;
 
 use std::{net::IpAddr, sync::Arc};
 
-use axum::{
-    extract::{FromRequestParts, WebSocketUpgrade},
-    response::Response,
+use axum::{body::Body, response::Response};
+use http::{HeaderMap, HeaderValue, Request, header::SEC_WEBSOCKET_PROTOCOL, request::Parts};
+use tokio_tungstenite::WebSocketStream;
+use tungstenite::{
+    handshake::server::create_response_with_body,
+    protocol::{Role, WebSocketConfig},
 };
-use http::{HeaderMap, request::Parts};
 
-use self::session::Session;
+use self::{session::Session, wire::Wire};
 use crate::{
     pipeline::Pipeline,
     refusal::{Code, Refusal},
 };
 
-/// The library's defaults are 128 KiB each, for every idle client.
+/// The library's default is 128 KiB, for every idle client.
 const READ_BUFFER: usize = 1024;
-const WRITE_BUFFER: usize = 16 * 1024;
 
-pub async fn upgrade(
+pub fn upgrade(
     pipeline: &Arc<Pipeline>,
-    mut head: Parts,
+    head: Parts,
     client: IpAddr,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let upgrade = WebSocketUpgrade::from_request_parts(&mut head, &()).await;
-    let upgrade = upgrade.map_err(|rejection| Code::BAD_REQUEST.refuse(rejection.body_text()))?;
+    let request = Request::from_parts(head, ());
+    let mut response = create_response_with_body(&request, Body::empty)
+        .map_err(|error| Code::BAD_REQUEST.refuse(error))?;
     if pipeline.draining.is_cancelled() {
         return Err(Code::SHUTTING_DOWN.refuse("this router is shutting down"));
     }
-    let held = (pipeline.admission.seat()?, pipeline.connections.token());
-    let limits = &pipeline.config.limits;
-    let upgrade = upgrade
-        .protocols([protocol::NAME])
-        .read_buffer_size(READ_BUFFER)
-        .write_buffer_size(WRITE_BUFFER)
-        .max_write_buffer_size(2 * (WRITE_BUFFER + limits.max_response_size))
-        .max_message_size(limits.max_body_size)
-        .max_frame_size(limits.max_body_size);
-    let (pipeline, agreed) = (pipeline.clone(), upgrade.selected_protocol().is_some());
-    Ok(upgrade.on_upgrade(move |socket| {
-        let session = Session::new(pipeline, socket, client, headers);
-        async move {
+    let seat = pipeline.admission.seat()?;
+    let agreed = offers_protocol(request.headers());
+    if agreed {
+        let name = HeaderValue::from_static(protocol::NAME);
+        response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, name);
+    }
+    let (upgraded, shared) = (hyper::upgrade::on(request), pipeline.clone());
+    // Boxed, so that the session does not carry its set-up around for life.
+    let opening = Box::pin(async move {
+        let limit = Some(shared.config.limits.max_body_size);
+        let config = WebSocketConfig::default()
+            .read_buffer_size(READ_BUFFER)
+            .max_message_size(limit)
+            .max_frame_size(limit);
+        let wire = Wire::new(upgraded.await.ok()?);
+        let socket = WebSocketStream::from_raw_socket(wire, Role::Server, Some(config)).await;
+        Some(Session::new(shared, socket, client, headers))
+    });
+    pipeline.connections.spawn(async move {
+        if let Some(session) = opening.await {
             session.run(agreed).await;
-            drop(held);
         }
-    }))
+        drop(seat);
+    });
+    Ok(response)
+}
+
+fn offers_protocol(headers: &HeaderMap) -> bool {
+    let lines = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter();
+    lines
+        .flat_map(HeaderValue::to_str)
+        .flat_map(|line| line.split(','))
+        .any(|name| name.trim() == protocol::NAME)
 }

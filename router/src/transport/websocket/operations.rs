@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use axum::extract::ws::Message;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -84,27 +83,18 @@ impl Operations {
         self.running.remove(id);
     }
 
-    /// The next messages of any operation. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Vec<Message> {
-        while let Some(output) = self.receiver.recv().await {
-            let Output { id, task, delivery } = *output;
+    /// The next delivery of any operation. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Option<(Id, Delivery)> {
+        loop {
+            let Output { id, task, delivery } = *self.receiver.recv().await?;
             // It may come from a cancelled operation, whose id may be in use again.
-            if self
-                .running
-                .get(&id)
-                .is_none_or(|running| running.as_ref().id() != task)
-            {
-                continue;
-            }
-            return match delivery {
-                Delivery::Events(events) => events.iter().map(|e| id.next(e.json())).collect(),
-                Delivery::End(ending) => {
+            if self.running.get(&id).map(|running| running.as_ref().id()) == Some(task) {
+                if matches!(delivery, Delivery::End(_)) {
                     self.running.remove(&id);
-                    vec![id.last(ending.errors.as_deref())]
                 }
-            };
+                return Some((id, delivery));
+            }
         }
-        Vec::new()
     }
 }
 

@@ -1,8 +1,8 @@
 //! The messages and close codes of `graphql-transport-ws`.
 
-use axum::extract::ws::{CloseFrame, Message};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tungstenite::{Message, protocol::CloseFrame};
 
 use crate::operation::Request;
 
@@ -40,19 +40,14 @@ impl Close {
 
     pub fn message(self) -> Message {
         Message::Close(Some(CloseFrame {
-            code: self.0,
+            code: self.0.into(),
             reason: self.1.into(),
         }))
     }
 }
 
-pub fn ack() -> Message {
-    Message::text(r#"{"type":"connection_ack"}"#)
-}
-
-pub fn pong() -> Message {
-    Message::text(r#"{"type":"pong"}"#)
-}
+pub const ACK: &str = r#"{"type":"connection_ack"}"#;
+pub const PONG: &str = r#"{"type":"pong"}"#;
 
 /// An operation's id as JSON, ready to go into its messages.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -63,19 +58,22 @@ impl Id {
         Self(Value::from(id).to_string().into())
     }
 
-    pub fn next(&self, result: &str) -> Message {
+    pub fn next<'a>(&'a self, result: &'a str) -> Parts<'a> {
         self.message(r#","type":"next","payload":"#, result)
     }
 
     /// The operation's last message: `error` with a JSON array of errors, or else `complete`.
-    pub fn last(&self, errors: Option<&str>) -> Message {
+    pub fn last<'a>(&'a self, errors: Option<&'a str>) -> Parts<'a> {
         match errors {
             Some(errors) => self.message(r#","type":"error","payload":"#, errors),
             None => self.message(r#","type":"complete""#, ""),
         }
     }
 
-    fn message(&self, fields: &str, payload: &str) -> Message {
-        Message::text([r#"{"id":"#, &self.0, fields, payload, "}"].concat())
+    fn message<'a>(&'a self, fields: &'a str, payload: &'a str) -> Parts<'a> {
+        [r#"{"id":"#, &self.0, fields, payload, "}"]
     }
 }
+
+/// A message's text, in pieces that are joined as they are framed.
+type Parts<'a> = [&'a str; 5];

@@ -1,36 +1,33 @@
 //! One socket, from the handshake to the close.
 
 use std::{
-    collections::VecDeque,
-    error::Error as _,
     future::poll_fn,
     net::IpAddr,
     pin::pin,
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
     time::Duration,
 };
 
-use axum::extract::ws::{Message, WebSocket};
-use futures_util::{
-    SinkExt, StreamExt,
-    stream::{SplitSink, SplitStream},
-};
+use futures_util::{SinkExt, StreamExt};
 use http::HeaderMap;
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep, timeout};
+use tokio_tungstenite::WebSocketStream;
+use tungstenite::{Error, Message};
 
 use super::{
     operations::{self, Operations},
     protocol::{self, Close, Id, Incoming, MAX_ID_BYTES},
+    wire::Wire,
 };
-use crate::{operation::Request, pipeline::Pipeline, refusal::Code};
+use crate::{operation::Request, pipeline::Pipeline, refusal::Code, registry::Delivery};
 
 /// Keep-alive intervals that may pass without `connection_init`, and without an answer to a ping.
 const INIT_TICKS: u32 = 2;
 const SILENT_TICKS: u32 = 6;
-/// With this many replies unread, the client's further messages wait.
-const MAX_OUTBOX: usize = 2048;
+/// How many frames are read while writes are blocked. Each may add a reply to the queue.
+const MAX_FRAMES_WHILE_BUSY: u32 = 2048;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Session {
@@ -42,18 +39,16 @@ pub struct Session {
     /// Ticks since the start, or once acknowledged, since the client was last heard.
     waited_ticks: u32,
     operations: Operations,
-    reader: SplitStream<WebSocket>,
-    outbox: Outbox,
+    link: Link,
 }
 
 impl Session {
     pub fn new(
         pipeline: Arc<Pipeline>,
-        socket: WebSocket,
+        socket: WebSocketStream<Wire>,
         client: IpAddr,
         headers: HeaderMap,
     ) -> Box<Self> {
-        let (sink, reader) = socket.split();
         Box::new(Self {
             pipeline,
             client,
@@ -61,11 +56,9 @@ impl Session {
             acknowledged: false,
             waited_ticks: 0,
             operations: Operations::new(),
-            reader,
-            outbox: Outbox {
-                sink,
-                messages: VecDeque::new(),
-                busy: false,
+            link: Link {
+                socket,
+                frames_while_busy: 0,
             },
         })
     }
@@ -76,20 +69,23 @@ impl Session {
         } else {
             Close::WRONG_PROTOCOL
         };
+        // Boxed, so that an open socket does not pay for its closing.
+        let _ = Box::pin(timeout(CLOSE_TIMEOUT, self.close(close))).await;
+    }
+
+    async fn close(self: Box<Self>, close: Close) {
         let Self {
             operations,
-            mut outbox,
-            mut reader,
+            link: Link { mut socket, .. },
             ..
         } = *self;
         drop(operations);
-        outbox.push([close.message()]);
+        // If the peer closed first, the send fails and the flush queues the echo of its close.
+        let _ = socket.send(close.message()).await;
+        let _ = socket.flush().await;
+        let _ = poll_fn(|context| socket.get_mut().poll_send(context)).await;
         // Waiting for the peer's close keeps a reset from overtaking ours.
-        let goodbye = Box::pin(timeout(CLOSE_TIMEOUT, async move {
-            let _ = poll_fn(|context| outbox.poll_send(context)).await;
-            while let Some(Ok(_)) = reader.next().await {}
-        }));
-        let _ = goodbye.await;
+        while let Some(Ok(_)) = socket.next().await {}
     }
 
     async fn converse(&mut self) -> Close {
@@ -97,15 +93,18 @@ impl Session {
         let interval = pipeline.config.keep_alive_interval;
         let mut tick = pin!(sleep(interval));
         loop {
-            let (writing, reading) = (self.outbox.busy, self.outbox.messages.len() < MAX_OUTBOX);
+            let writing = self.wire().is_busy();
             let idle = !writing && self.operations.is_empty();
             let step = tokio::select! {
-                frame = self.reader.next(), if reading => self.on_frame(frame),
-                sent = poll_fn(|context| self.outbox.poll_send(context)), if writing => {
-                    sent.map_err(|_| Close::NORMAL)
-                }
-                messages = self.operations.next(), if !writing => {
-                    self.outbox.push(messages);
+                activity = poll_fn(|context| self.link.poll(context)) => match activity {
+                    Activity::Received(Ok(frame)) => self.on_frame(frame),
+                    Activity::Received(Err(Error::Capacity(_))) => Err(Close::TOO_LARGE),
+                    Activity::Received(Err(_)) => Err(Close::BAD_FRAME),
+                    Activity::Sent => Ok(()),
+                    Activity::Gone => Err(Close::NORMAL),
+                },
+                Some((id, delivery)) = self.operations.next(), if !writing => {
+                    self.on_delivery(&id, &delivery);
                     Ok(())
                 }
                 () = &mut tick => {
@@ -120,9 +119,25 @@ impl Session {
         }
     }
 
+    fn wire(&mut self) -> &mut Wire {
+        self.link.socket.get_mut()
+    }
+
+    fn on_delivery(&mut self, id: &Id, delivery: &Delivery) {
+        let wire = self.wire();
+        match delivery {
+            Delivery::Events(events) => {
+                for event in events {
+                    wire.push_text(&id.next(event.json()));
+                }
+            }
+            Delivery::End(ending) => wire.push_text(&id.last(ending.errors.as_deref())),
+        }
+    }
+
     fn on_tick(&mut self) -> Result<(), Close> {
         // A ping cannot reach a client that is behind on its events. That is backpressure.
-        if self.acknowledged && self.outbox.busy {
+        if self.acknowledged && self.wire().is_busy() {
             return Ok(());
         }
         self.waited_ticks += 1;
@@ -130,26 +145,25 @@ impl Session {
             false if self.waited_ticks >= INIT_TICKS => return Err(Close::INIT_TIMEOUT),
             true if self.waited_ticks > SILENT_TICKS => return Err(Close::UNRESPONSIVE),
             false => {}
-            true => self.outbox.push([Message::Ping(Default::default())]),
+            true => self.wire().push_ping(),
         }
         Ok(())
     }
 
-    fn on_frame(&mut self, frame: Option<Result<Message, axum::Error>>) -> Result<(), Close> {
+    fn on_frame(&mut self, frame: Message) -> Result<(), Close> {
         if self.acknowledged {
             self.waited_ticks = 0;
         }
         let text = match frame {
-            None | Some(Ok(Message::Close(_))) => return Err(Close::NORMAL),
-            Some(Err(error)) => return Err(close_for(&error)),
-            Some(Ok(Message::Ping(_) | Message::Pong(_))) => return Ok(()),
-            Some(Ok(message)) => message.into_data(),
+            Message::Close(_) => return Err(Close::NORMAL),
+            Message::Ping(_) | Message::Pong(_) => return Ok(()),
+            message => message.into_data(),
         };
         match serde_json::from_slice(&text).map_err(|_| Close::BAD_MESSAGE)? {
             Incoming::ConnectionInit { payload } => self.on_init(&payload.unwrap_or_default())?,
             Incoming::Subscribe { id, payload } => self.on_subscribe(id, payload)?,
             Incoming::Complete { id } => self.operations.cancel(&Id::new(id)),
-            Incoming::Ping {} => self.outbox.push([protocol::pong()]),
+            Incoming::Ping {} => self.wire().push_text(&[protocol::PONG]),
             Incoming::Pong {} => {}
         }
         Ok(())
@@ -184,7 +198,7 @@ impl Session {
                 .or_insert(text.try_into().map_err(|_| Close::BAD_HEADER)?);
         }
         (self.acknowledged, self.waited_ticks) = (true, 0);
-        self.outbox.push([protocol::ack()]);
+        self.wire().push_text(&[protocol::ACK]);
         Ok(())
     }
 
@@ -210,43 +224,44 @@ impl Session {
             Ok(()) => self
                 .operations
                 .start(id, pipeline.clone(), request, self.headers.clone()),
-            Err(ending) => self.outbox.push([id.last(ending.errors.as_deref())]),
+            Err(ending) => self.on_delivery(&id, &Delivery::End(ending)),
         }
         Ok(())
     }
 }
 
-fn close_for(error: &axum::Error) -> Close {
-    match error.source().and_then(|cause| cause.downcast_ref()) {
-        Some(tungstenite::Error::Capacity(_)) => Close::TOO_LARGE,
-        _ => Close::BAD_FRAME,
-    }
+/// Both directions of the socket.
+struct Link {
+    socket: WebSocketStream<Wire>,
+    frames_while_busy: u32,
 }
 
-/// Messages on their way into the socket.
-struct Outbox {
-    sink: SplitSink<WebSocket, Message>,
-    messages: VecDeque<Message>,
-    /// Something has yet to reach the kernel.
-    busy: bool,
+enum Activity {
+    Received(Result<Message, Error>),
+    /// All that was queued has reached the kernel.
+    Sent,
+    Gone,
 }
 
-impl Outbox {
-    fn push(&mut self, messages: impl IntoIterator<Item = Message>) {
-        self.messages.extend(messages);
-        self.busy = true;
-    }
-
-    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<Result<(), axum::Error>> {
-        loop {
-            ready!(self.sink.poll_ready_unpin(context))?;
-            match self.messages.pop_front() {
-                Some(message) => self.sink.start_send_unpin(message)?,
-                None => break,
-            }
-        }
-        ready!(self.sink.poll_flush_unpin(context))?;
-        (self.messages, self.busy) = (VecDeque::new(), false);
-        Poll::Ready(Ok(()))
+impl Link {
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Activity> {
+        let received = if self.frames_while_busy < MAX_FRAMES_WHILE_BUSY {
+            self.socket.poll_next_unpin(context)
+        } else {
+            Poll::Pending
+        };
+        // After the read, which may have queued a pong.
+        let wire = self.socket.get_mut();
+        let (was_busy, sent) = (wire.is_busy(), wire.poll_send(context));
+        self.frames_while_busy = match sent {
+            Poll::Pending => self.frames_while_busy + u32::from(received.is_ready()),
+            Poll::Ready(_) => 0,
+        };
+        Poll::Ready(match (received, sent) {
+            (Poll::Ready(None), _) | (_, Poll::Ready(Err(_))) => Activity::Gone,
+            (Poll::Ready(Some(frame)), _) => Activity::Received(frame),
+            (_, Poll::Ready(Ok(()))) if was_busy => Activity::Sent,
+            _ => return Poll::Pending,
+        })
     }
 }
