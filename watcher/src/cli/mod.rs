@@ -2,8 +2,13 @@
 
 mod check;
 mod dlq;
+mod listing;
+mod output;
 mod run;
+mod scope;
+mod status;
 mod subgraph;
+mod subscriptions;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -46,6 +51,11 @@ enum Command {
     /// Validate a schema, and show what a subscriber would get for an event, or why nothing
     #[command(after_help = check::EXAMPLES)]
     Check(Box<check::Check>),
+    /// Show the watchers, their shards, and how far delivery is behind the log
+    Status(Box<scope::Scope>),
+    /// Find subscriptions, look into one, or end them
+    #[command(subcommand)]
+    Subscriptions(Box<subscriptions::Command>),
     /// Look at dead letters, or give them again to the subscriptions that missed them
     #[command(subcommand)]
     Dlq(Box<dlq::Command>),
@@ -59,6 +69,8 @@ impl Cli {
                 run::run(*settings).await
             }
             Command::Check(check) => check.execute().await,
+            Command::Status(scope) => status::status(&scope).await,
+            Command::Subscriptions(command) => command.execute().await,
             Command::Dlq(command) => command.execute().await,
         }
     }

@@ -78,6 +78,10 @@ pub struct DeliverySettings {
         default_value_t = 2_000_000
     )]
     pub max_subscriptions: usize,
+
+    /// Publish an event to this topic, on the default source, when a subscription starts or ends
+    #[arg(long, env = "WATCHER_LIFECYCLE_TOPIC", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub lifecycle_topic: Option<String>,
 }
 
 impl DeliverySettings {

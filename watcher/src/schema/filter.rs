@@ -3,7 +3,7 @@
 //! Both sides of a comparison are first put into one canonical text for the argument's type, so
 //! matching is equality of strings and can be hashed.
 
-use std::{borrow::Cow, slice, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, slice, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -37,6 +37,20 @@ impl Filter {
     /// The topics of the subscription's field, each once.
     pub fn topics(&self) -> &[Topic] {
         &self.0.topics
+    }
+
+    /// The values that it names, by path.
+    pub fn matches(&self) -> BTreeMap<String, Vec<String>> {
+        let mut matches = BTreeMap::<_, Vec<_>>::new();
+        for condition in self.conditions() {
+            let values = matches
+                .entry(condition.selector.path.to_string())
+                .or_default();
+            values.extend(condition.values().iter().map(|value| value.to_string()));
+            values.sort();
+            values.dedup();
+        }
+        matches
     }
 
     pub(super) fn conditions(&self) -> &[Condition] {

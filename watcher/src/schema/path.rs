@@ -1,6 +1,6 @@
 //! The dotted paths of `@match`, `@from` and forced matches.
 
-use std::{mem, str::FromStr};
+use std::{fmt, mem, str::FromStr};
 
 use super::{event::Event, json::Json};
 
@@ -47,6 +47,23 @@ impl FromStr for Path {
             Err(InvalidPath::Dollar)
         } else {
             Ok(Path::Members(split(text)?.into()))
+        }
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let escape = |name: &str| name.replace('\\', r"\\").replace('.', r"\.");
+        match self {
+            Path::Members(names) => f.write_str(
+                &names
+                    .iter()
+                    .map(|it| escape(it))
+                    .collect::<Vec<_>>()
+                    .join("."),
+            ),
+            Path::Key => f.write_str("$key"),
+            Path::Header(name) => write!(f, "$headers.{name}"),
         }
     }
 }

@@ -93,7 +93,7 @@ impl Store {
         listings.ok_or(StoreError::Unreadable("list of subscriptions"))
     }
 
-    fn list_key(&self, shard: ShardId) -> String {
+    pub(super) fn list_key(&self, shard: ShardId) -> String {
         self.keys.own(&format!("shard:{shard}"))
     }
 }

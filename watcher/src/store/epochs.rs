@@ -32,6 +32,15 @@ impl Epochs {
         (!starts.is_empty()).then_some(Self(starts))
     }
 
+    pub(super) fn parse(starts: &[String]) -> Option<Self> {
+        Self::new(
+            starts
+                .iter()
+                .map(|start| start.parse().ok())
+                .collect::<Option<_>>()?,
+        )
+    }
+
     pub fn current(&self) -> u64 {
         self.0[self.0.len() - 1].epoch
     }

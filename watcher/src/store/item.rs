@@ -3,6 +3,7 @@
 //! | Fields | Written by | Items |
 //! |---|---|---|
 //! | `register KEY nonce N` | a subgraph | a registration |
+//! | `revoke KEY nonce N`, `report KEY nonce N` | `watcher subscriptions` | a command |
 //! | `epoch E` | `lease.lua` | the first entry of an epoch |
 //! | `epoch E count C source S topic T events …` | ingest | C events |
 //! | the same, and `replay KEY nonce N` | `watcher dlq replay` | one event for one subscription |
@@ -32,12 +33,20 @@ pub enum ItemKind {
     Replay(LoggedEvent, Box<Registration>),
     /// Events of this topic may be missing here, for the reason given.
     Gap(Topic, String),
+    Command(Command, Registration),
     /// Nothing to act on. Unknown entries are these, so a later release can add kinds.
     Other,
 }
 
+/// What an operator asks of a subscription's watcher.
+#[derive(Clone, Copy, Debug)]
+pub enum Command {
+    Revoke,
+    Report,
+}
+
 /// Names one subscription for good: a key is used again, its nonce is not.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Registration {
     pub key: SubscriptionKey,
     pub nonce: String,
@@ -112,6 +121,11 @@ pub(super) fn position_of(id: &str, epochs: &Epochs) -> Result<Position, StoreEr
 fn kinds(mut fields: Fields) -> Vec<ItemKind> {
     if let Some(registration) = fields.registration("register") {
         return vec![ItemKind::Register(registration)];
+    }
+    for (name, command) in [("revoke", Command::Revoke), ("report", Command::Report)] {
+        if let Some(target) = fields.registration(name) {
+            return vec![ItemKind::Command(command, target)];
+        }
     }
     let Some(topic) = fields.topic() else {
         return vec![ItemKind::Other];

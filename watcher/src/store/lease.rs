@@ -87,16 +87,14 @@ impl Store {
         );
         let (unix_ms, starts, members, held, unowned, read, delivered): Reply =
             self.invoke(&call).await?;
-        let starts: Option<_> = starts.iter().map(|start| start.parse().ok()).collect();
+
         let lease = |(shard, token)| Lease {
             shard: ShardId::wrapping(shard),
             token,
         };
         Ok(LeaseReply {
             unix_ms,
-            epochs: starts
-                .and_then(Epochs::new)
-                .ok_or(StoreError::Unreadable("list of epochs"))?,
+            epochs: Epochs::parse(&starts).ok_or(StoreError::Unreadable("list of epochs"))?,
             members,
             held: held.into_iter().map(lease).collect(),
             unowned,

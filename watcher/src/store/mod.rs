@@ -13,6 +13,7 @@ mod item;
 mod latest;
 mod lease;
 mod log;
+mod operator;
 mod record;
 mod shard_id;
 
@@ -25,10 +26,11 @@ use watcher_redis::Redis;
 pub use checkpoint::{Checkpoint, Listing, ShardMarks};
 pub use epochs::{Epochs, Located};
 pub use event::{EventFields, EventFrames, LoggedEvent};
-pub use item::{ItemKind, LogItem, Registration};
+pub use item::{Command, ItemKind, LogItem, Registration};
 pub use latest::SlotMark;
 pub use lease::{Bid, LEASE, Lease, LeaseReply, Standing};
 pub use log::{NewEntry, OffsetMove, Page};
+pub use operator::{Overview, subgraphs};
 pub use record::{RecordChange, RecordState, StoredRecord};
 pub use shard_id::{ShardId, ShardSet};
 

@@ -9,11 +9,18 @@ use super::{Registration, Store, StoreError};
 
 const CHANGE: &str = include_str!("scripts/record.lua");
 
+const NOTE: &str = include_str!("scripts/note.lua");
+
+/// Fields that the watcher adds to a record.
+pub(super) const REVOKED: &str = "revoked";
+pub(super) const REPORT: &str = "report";
+
 /// A record as it was found.
 #[derive(Debug)]
 pub struct StoredRecord {
     pub record: Result<Record, InvalidRecord>,
     pub ttl_left: Duration,
+    pub is_revoked: bool,
 }
 
 #[derive(Debug)]
@@ -22,6 +29,8 @@ pub enum RecordChange {
     Delete(Registration),
     /// Writes a record again if Redis has forgotten it.
     Restore(Registration, Box<Record>),
+    /// Leaves the answer to [`Store::ask_for_report`].
+    Report(Registration, String),
 }
 
 /// What a [`RecordChange`] found under its key.
@@ -35,7 +44,10 @@ pub enum RecordState {
 impl RecordChange {
     pub fn registration(&self) -> &Registration {
         match self {
-            Self::Renew(target, _) | Self::Delete(target) | Self::Restore(target, _) => target,
+            Self::Renew(target, _)
+            | Self::Delete(target)
+            | Self::Restore(target, _)
+            | Self::Report(target, _) => target,
         }
     }
 }
@@ -55,6 +67,7 @@ impl Store {
             let (fields, ttl) = (replies.next()?, replies.next()?);
             let fields: HashMap<String, String> = redis::from_redis_value(fields).ok()?;
             (fields.get("nonce") == Some(&registration.nonce)).then(|| StoredRecord {
+                is_revoked: fields.contains_key(REVOKED),
                 record: Record::from_fields(fields),
                 ttl_left: Duration::from_millis(redis::from_redis_value(ttl).unwrap_or(0)),
             })
@@ -71,10 +84,16 @@ impl Store {
             let Registration { key, nonce } = change.registration();
             // EVAL, not EVALSHA: in a Cluster each of these may go to a different server.
             let mut call = cmd("EVAL");
-            call.arg((CHANGE, 1, self.keys.record(*key), nonce));
+            let script = if matches!(change, RecordChange::Report(..)) {
+                NOTE
+            } else {
+                CHANGE
+            };
+            call.arg((script, 1, self.keys.record(*key), nonce));
             match change {
                 RecordChange::Renew(_, ttl) => call.arg(ttl.as_millis() as u64),
                 RecordChange::Delete(_) => call.arg(0),
+                RecordChange::Report(_, json) => call.arg(("HSET", REPORT, json)),
                 RecordChange::Restore(_, record) => call
                     .arg(record.ttl().as_millis() as u64)
                     .arg(record.to_fields()),
@@ -98,16 +117,27 @@ impl Store {
         letter: &str,
         replayed: bool,
     ) -> Result<Option<bool>, StoreError> {
-        let script = "if redis.call('HGET', KEYS[1], 'nonce') == ARGV[1] then \
-                      return redis.call(ARGV[2], KEYS[1], unpack(ARGV, 3)) end";
         let field = format!("replayed:{letter}");
-        let mut call = cmd("EVAL");
-        call.arg((script, 1, self.keys.record(target.key), &target.nonce));
         match replayed {
-            true => call.arg(("HSETNX", field, 1)),
-            false => call.arg(("HDEL", field)),
-        };
-        self.query(&call).await
+            true => {
+                self.query(self.note(target, "HSETNX").arg((field, 1)))
+                    .await
+            }
+            false => self.query(self.note(target, "HDEL").arg(field)).await,
+        }
+    }
+
+    /// Starts a hash command that runs only while the record is `target`'s, and gives nil otherwise.
+    pub(super) fn note(&self, target: &Registration, command: &str) -> Cmd {
+        let mut call = cmd("EVAL");
+        call.arg((
+            NOTE,
+            1,
+            self.keys.record(target.key),
+            &target.nonce,
+            command,
+        ));
+        call
     }
 
     async fn each(&self, commands: Vec<Cmd>) -> Result<Vec<Value>, StoreError> {

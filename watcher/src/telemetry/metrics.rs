@@ -29,10 +29,11 @@ pub enum EndReason {
     CursorInvalid,
     CursorExpired,
     SchemaReload,
+    Revoked,
 }
 
 impl EndReason {
-    const LABELS: [&str; 9] = [
+    const LABELS: [&str; 10] = [
         "gone",
         "replaced",
         "unreachable",
@@ -42,6 +43,7 @@ impl EndReason {
         "cursor_invalid",
         "cursor_expired",
         "schema_reload",
+        "revoked",
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -84,6 +86,7 @@ pub struct Metrics {
     pub archive_holes: Counter,
     #[cfg(feature = "postgres")]
     pub archive_lag: Gauge,
+    pub lifecycle_dropped: Counter,
     pub dead_letters: Counter,
     pub schema_reloads: Counter,
     pub schema_reload_failures: Counter,
@@ -143,6 +146,7 @@ impl Metrics {
             archive_holes: counter("watcher_archive_holes_total", "Times that the log was trimmed before it was archived"),
             #[cfg(feature = "postgres")]
             archive_lag: gauge("watcher_archive_lag_seconds", "Time since the archive last had the whole log; 0 on watchers that do not copy"),
+            lifecycle_dropped: counter("watcher_lifecycle_events_dropped_total", "Lifecycle events dropped while their topic could not be reached"),
             dead_letters: counter("watcher_dead_letters_total", "Dead letters stored"),
             schema_reloads: counter("watcher_schema_reloads_total", "Changed schemas that were loaded"),
             schema_reload_failures: counter("watcher_schema_reload_failures_total", "Changed schemas that were unusable"),

@@ -36,9 +36,9 @@ async fn write_records(shared: &Shared, store: &Store) {
             return;
         }
         let states = retry("write records", || store.change_records(&changes)).await;
-        shared.with(|engine, _| {
+        shared.with(|engine, now| {
             for (change, state) in changes.iter().zip(states) {
-                engine.handle_record(change.registration(), state);
+                engine.handle_record(change.registration(), state, now);
             }
         });
     }

@@ -105,6 +105,7 @@ async fn open_epoch(shared: &Arc<Shared>, epochs: &Epochs, is_first: bool) -> Jo
     tasks.spawn(adoption::adopt(shared.clone(), epochs.clone()).in_current_span());
     tasks.spawn(bookkeeping::keep_books(shared.clone(), epochs.current()).in_current_span());
     tasks.spawn(bookkeeping::trim(shared.clone(), epochs.current()).in_current_span());
+    tasks.spawn(publish_schema(shared.clone()).in_current_span());
     tasks.spawn(check_eviction(shared.clone()).in_current_span());
     tasks
 }
@@ -115,5 +116,17 @@ async fn check_eviction(shared: Arc<Shared>) {
         warn!(
             "Redis may drop subscriptions and events: its maxmemory-policy is {policy}, not noeviction"
         );
+    }
+}
+
+async fn publish_schema(shared: Arc<Shared>) {
+    let mut schemas = shared.schema.subscribe();
+    schemas.mark_changed();
+    while schemas.changed().await.is_ok() {
+        let schema = schemas.borrow_and_update().clone();
+        retry("store the schema", || {
+            shared.store.publish_sdl(schema.sdl())
+        })
+        .await;
     }
 }

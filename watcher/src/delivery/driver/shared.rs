@@ -51,6 +51,7 @@ pub struct Wakers {
     pub catch_up: Notify,
     pub search: Notify,
     pub dead_letters: Notify,
+    pub announcements: Notify,
     pub leases: Notify,
 }
 
@@ -102,6 +103,7 @@ impl Shared {
                 Signal::Adoption => self.wakers.adoption.notify_one(),
                 Signal::CatchUp => self.wakers.catch_up.notify_one(),
                 Signal::Search => self.wakers.search.notify_one(),
+                Signal::Announcement => self.wakers.announcements.notify_one(),
                 Signal::DeadLetter => self.wakers.dead_letters.notify_one(),
             }
         }

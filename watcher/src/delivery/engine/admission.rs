@@ -57,12 +57,17 @@ impl Engine {
             if present.identity.nonce() == registration.nonce || present.registered >= registered {
                 return;
             }
-            self.end(id, EndReason::Replaced);
+            self.end(id, EndReason::Replaced, now);
         } else if let (Arrival::Listed(_), None) = (arrival, &stored) {
             shard.delisted.push(key);
         }
 
-        let Some(StoredRecord { record, ttl_left }) = stored else {
+        let Some(StoredRecord {
+            record,
+            ttl_left,
+            is_revoked,
+        }) = stored
+        else {
             return;
         };
         let (record, flaw) = match record {
@@ -78,6 +83,7 @@ impl Engine {
         };
         let bound = match flaw {
             Some(reason) => Err(Ending::new(EndReason::Rejected, reason)),
+            None if is_revoked => Err(Ending::revoked()),
             None => self.bind(&record, arrival, registered),
         };
         if let Err(ending) = &bound
@@ -130,14 +136,17 @@ impl Engine {
 
     fn insert(&mut self, subscription: Subscription, now: Moment) {
         let (key, shard) = (subscription.key, subscription.shard());
-        let is_resume =
-            subscription.listed == Listed::No && subscription.scanned < subscription.registered;
+        let is_new = subscription.listed == Listed::No;
+        let is_resume = is_new && subscription.scanned < subscription.registered;
         let id = self.subscriptions.insert(subscription);
         if let Some(shard) = &mut self.shards[shard.index()] {
             shard.members.insert(key, id);
         }
         debug!(%key, is_resume, "subscription started");
         self.metrics.started.increment(1);
+        if is_new {
+            self.announce(id, None, now);
+        }
         if is_resume {
             self.join_feed(id, Feed::Gathering);
             self.admit_gathered(now);

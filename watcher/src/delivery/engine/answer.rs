@@ -148,16 +148,16 @@ impl Engine {
             }
         }
         match verdict {
-            Verdict::Gone => self.end(id, EndReason::Gone),
+            Verdict::Gone => self.end(id, EndReason::Gone, now),
             Verdict::Retry => self.metrics.retries.increment(1),
-            Verdict::GiveUp(fault) => self.give_up(id, fault),
+            Verdict::GiveUp(fault) => self.give_up(id, fault, now),
             Verdict::Alive | Verdict::Undecided | Verdict::Down { .. } => {}
         }
     }
 
     fn handle_next(&mut self, id: SubId, position: Position, outcome: Outcome, now: Moment) {
         if outcome == Outcome::Gone {
-            return self.end(id, EndReason::Gone);
+            return self.end(id, EndReason::Gone, now);
         }
         let subscription = &mut self.subscriptions[id];
         let first = subscription
@@ -188,7 +188,7 @@ impl Engine {
 
     fn handle_complete(&mut self, id: SubId, outcome: Outcome, now: Moment) {
         match outcome {
-            Outcome::Accepted | Outcome::Gone => self.end(id, EndReason::Gone),
+            Outcome::Accepted | Outcome::Gone => self.end(id, EndReason::Gone, now),
             _ => self.subscriptions[id].lifecycle.handle_post(outcome, now),
         }
     }

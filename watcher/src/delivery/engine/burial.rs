@@ -19,7 +19,7 @@ pub struct Burial {
 
 impl Engine {
     /// The router is healthy, and will not take the subscription's current message.
-    pub(super) fn give_up(&mut self, id: SubId, fault: Fault) {
+    pub(super) fn give_up(&mut self, id: SubId, fault: Fault, now: Moment) {
         let subscription = &self.subscriptions[id];
         match subscription
             .backlog
@@ -27,14 +27,14 @@ impl Engine {
             .and_then(|b| b.items().front())
         {
             Some(item) if item.event().is_some() => self.bury(id, item.position, Some(fault)),
-            None if subscription.is_closing() => self.end(id, EndReason::Gone),
+            None if subscription.is_closing() => self.end(id, EndReason::Gone, now),
             // A notice cannot be skipped. It is tried until `--max-lag` ends the subscription.
             _ => {}
         }
     }
 
     /// The subscription's router has not answered for a whole TTL.
-    pub(super) fn abandon(&mut self, id: SubId) {
+    pub(super) fn abandon(&mut self, id: SubId, now: Moment) {
         let subscription = &self.subscriptions[id];
         let mut items = subscription.backlog.iter().flat_map(|b| b.items());
         match items
@@ -43,7 +43,7 @@ impl Engine {
         {
             _ if subscription.lifecycle.is_burying => {}
             Some(position) => self.bury(id, position, None),
-            None => self.end(id, EndReason::Unreachable),
+            None => self.end(id, EndReason::Unreachable, now),
         }
     }
 
@@ -105,7 +105,7 @@ impl Engine {
             return;
         }
         if burial.fault.is_none() {
-            return self.end(burial.id, EndReason::Unreachable);
+            return self.end(burial.id, EndReason::Unreachable, now);
         }
         let message = "An event could not be delivered and was skipped.";
         let cursor = self.cursor(burial.position);

@@ -54,6 +54,9 @@ impl Engine {
 
     /// Takes the tail's next item. Returns a measure of the work done.
     pub fn handle_tail(&mut self, item: &LogItem, now: Moment) -> usize {
+        if let ItemKind::Command(command, target) = &item.kind {
+            self.obey(*command, target, now);
+        }
         let work = self.dispatch(Feed::Live, item, now);
         self.live.at = item.position;
         work
@@ -72,7 +75,7 @@ impl Engine {
             ItemKind::Event(event) => self.dispatch_event(feed, event, None, cursor, now),
             ItemKind::Replay(event, to) => self.dispatch_event(feed, event, Some(to), cursor, now),
             ItemKind::Gap(topic, reason) => self.dispatch_gap(feed, topic, reason, cursor, now),
-            ItemKind::Register(_) | ItemKind::Other => 0,
+            ItemKind::Register(_) | ItemKind::Command(..) | ItemKind::Other => 0,
         };
         audience + 4
     }

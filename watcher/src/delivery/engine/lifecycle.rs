@@ -74,6 +74,8 @@ pub struct Lifecycle {
     pub is_burying: bool,
     /// Failed POSTs of the current message, each followed by a check that passed.
     pub attempts: u16,
+    pub last_fault: Option<(Fault, Moment)>,
+    has_been_checked: bool,
     failed_checks: u8,
     /// The last POST's fault, until a check has shown whose it was.
     doubt: Option<Fault>,
@@ -111,6 +113,8 @@ impl Lifecycle {
             post: Flight::Idle,
             is_burying: false,
             attempts: 0,
+            last_fault: None,
+            has_been_checked: false,
             failed_checks: 0,
             doubt: None,
             check_at: now,
@@ -140,6 +144,11 @@ impl Lifecycle {
         let interval = Duration::from_millis(self.interval_ms.max(25));
         let latest = interval.saturating_sub(FAILOVER.max(interval / 6));
         latest.max(interval * 2 / 5)
+    }
+
+    /// When the router last accepted a check from this watcher.
+    pub fn last_heartbeat(&self) -> Option<Moment> {
+        self.has_been_checked.then_some(self.answered_at)
     }
 
     pub fn is_failing(&self) -> bool {
@@ -217,7 +226,10 @@ impl Lifecycle {
         match outcome {
             Outcome::Accepted => self.attempts = 0,
             Outcome::Busy(wait) => self.send_at = now + wait,
-            Outcome::Faulted(fault) => (self.doubt, self.check_at) = (Some(fault), now),
+            Outcome::Faulted(fault) => {
+                (self.doubt, self.check_at) = (Some(fault), now);
+                self.last_fault = Some((fault, now));
+            }
             Outcome::Gone | Outcome::Unsent => {}
         }
     }
@@ -232,7 +244,7 @@ impl Lifecycle {
         self.check = Flight::Idle;
         match outcome {
             Outcome::Accepted => {
-                (self.failed_checks, self.answered_at) = (0, now);
+                (self.failed_checks, self.answered_at, self.has_been_checked) = (0, now, true);
                 let Some(fault) = self.doubt.take() else {
                     return Verdict::Alive;
                 };
@@ -245,8 +257,8 @@ impl Lifecycle {
                 }
             }
             Outcome::Gone | Outcome::Faulted(Fault::Refused(_)) => Verdict::Gone,
-            Outcome::Faulted(_) => {
-                self.doubt = None;
+            Outcome::Faulted(fault) => {
+                (self.doubt, self.last_fault) = (None, Some((fault, now)));
                 self.failed_checks = self.failed_checks.saturating_add(1);
                 let longest = self.period().min(Duration::from_secs(1));
                 self.check_at = now + backoff(self.failed_checks.into(), longest, rng);

@@ -18,6 +18,7 @@ mod lifecycle;
 mod moment;
 mod ownership;
 mod pod;
+mod report;
 mod request;
 mod schedule;
 #[cfg(test)]
@@ -81,6 +82,7 @@ pub enum Signal {
     CatchUp,
     Search,
     DeadLetter,
+    Announcement,
 }
 
 pub struct Engine {
@@ -101,6 +103,7 @@ pub struct Engine {
     pod_ids: HashMap<Arc<Origin>, PodId>,
     queued: Meter,
     burials: VecDeque<burial::Burial>,
+    announcements: VecDeque<report::Announcement>,
     upkeep: Upkeep,
 
     deadlines: BTreeSet<(Moment, SubId)>,
@@ -141,6 +144,7 @@ impl Engine {
             pod_ids: HashMap::default(),
             queued: Meter::default(),
             burials: VecDeque::new(),
+            announcements: VecDeque::new(),
             upkeep: Upkeep::default(),
             deadlines: BTreeSet::new(),
             timer_at: Moment::NEVER,

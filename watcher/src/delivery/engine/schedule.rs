@@ -66,7 +66,7 @@ impl Engine {
         if now >= lifecycle.expires_at {
             let ending = Ending::new(EndReason::Expired, "The subscription has expired.");
             return match is_closing {
-                true => self.end(id, ending.reason),
+                true => self.end(id, ending.reason, now),
                 false => self.close(id, ending, now),
             };
         }
@@ -96,7 +96,7 @@ impl Engine {
             }
         }
         if is_lost {
-            self.abandon(id);
+            self.abandon(id, now);
         }
     }
 }

@@ -84,6 +84,10 @@ impl Ending {
         Self::new(EndReason::CursorExpired, message)
     }
 
+    pub fn revoked() -> Self {
+        Self::new(EndReason::Revoked, "An operator ended the subscription.")
+    }
+
     pub fn code(&self) -> ErrorCode {
         match self.reason {
             EndReason::Expired => ErrorCode::SubscriptionExpired,
@@ -91,6 +95,7 @@ impl Ending {
             EndReason::CursorInvalid => ErrorCode::CursorInvalid,
             EndReason::CursorExpired => ErrorCode::CursorExpired,
             EndReason::SchemaReload => ErrorCode::SubscriptionSchemaReload,
+            EndReason::Revoked => ErrorCode::SubscriptionRevoked,
             _ => ErrorCode::SubscriptionRejected,
         }
     }
@@ -123,6 +128,7 @@ impl Subscription {
 impl Engine {
     /// Drops what a subscription is owed, and sends it a `complete` with a coded error.
     pub(super) fn close(&mut self, id: SubId, ending: Ending, now: Moment) {
+        self.announce(id, Some(ending.reason), now);
         self.leave_feed(id);
         let subscription = &mut self.subscriptions[id];
         subscription.backlog = None;
@@ -133,7 +139,8 @@ impl Engine {
     }
 
     /// Forgets a subscription for good, here and in Redis.
-    pub(super) fn end(&mut self, id: SubId, reason: EndReason) {
+    pub(super) fn end(&mut self, id: SubId, reason: EndReason, now: Moment) {
+        self.announce(id, Some(reason), now);
         let Some(subscription) = self.evict(id) else {
             return;
         };

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Engine, SubId};
+use super::{Engine, Moment, SubId};
 use crate::{
     store::{RecordChange, RecordState, Registration},
     telemetry::EndReason,
@@ -11,6 +11,7 @@ use crate::{
 #[derive(Default)]
 pub struct Upkeep {
     pub deletions: Vec<Registration>,
+    pub reports: Vec<(Registration, String)>,
     pub renewals: HashSet<SubId>,
     /// Those whose records Redis may have forgotten. No shard is handed over until this is empty.
     pub restorations: Vec<SubId>,
@@ -26,6 +27,9 @@ impl Engine {
             .drain(rest..)
             .map(RecordChange::Delete)
             .collect();
+
+        let reports = upkeep.reports.drain(..);
+        changes.extend(reports.map(|(target, json)| RecordChange::Report(target, json)));
 
         while changes.len() < limit
             && let Some(id) = upkeep.restorations.pop()
@@ -47,16 +51,16 @@ impl Engine {
         let due = upkeep
             .renewals
             .extract_if(|_| true)
-            .take(limit - changes.len());
+            .take(limit.saturating_sub(changes.len()));
         let due = due.filter_map(|id| self.subscriptions.get(id));
         changes.extend(due.map(|s| RecordChange::Renew(s.registration(), s.lifecycle.ttl())));
         changes
     }
 
-    pub fn handle_record(&mut self, registration: &Registration, state: RecordState) {
+    pub fn handle_record(&mut self, registration: &Registration, state: RecordState, now: Moment) {
         match (self.find(registration), state) {
             (Some(id), RecordState::Missing) => self.upkeep.restorations.push(id),
-            (Some(id), RecordState::Replaced) => self.end(id, EndReason::Replaced),
+            (Some(id), RecordState::Replaced) => self.end(id, EndReason::Replaced, now),
             _ => {}
         }
     }

@@ -115,6 +115,7 @@ impl Redis {
             .map(|record| StoredRecord {
                 record: Ok(record.clone()),
                 ttl_left: Duration::from_secs(60),
+                is_revoked: false,
             })
     }
 
@@ -124,7 +125,7 @@ impl Redis {
             RecordChange::Delete(_) => drop(self.records.remove(&key)),
             RecordChange::Restore(_, record) => drop(self.records.insert(key, *record.clone())),
             RecordChange::Renew(..) if self.records.contains_key(&key) => {}
-            RecordChange::Renew(..) => return RecordState::Missing,
+            RecordChange::Renew(..) | RecordChange::Report(..) => return RecordState::Missing,
         }
         RecordState::Present
     }

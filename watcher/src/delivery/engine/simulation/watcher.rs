@@ -46,6 +46,7 @@ impl Watcher {
                 callback_timeout: Duration::from_secs(5),
                 max_connections: 16,
                 max_subscriptions: 1000,
+                lifecycle_topic: None,
             },
         };
         let mut engine = Engine::new(rules, schema, Arc::new(Metrics::new("simulation")), seed);
@@ -181,7 +182,7 @@ impl Watcher {
         }
         for change in self.engine.poll_record_changes(1024) {
             self.engine
-                .handle_record(change.registration(), redis.change(&change));
+                .handle_record(change.registration(), redis.change(&change), now);
         }
         self.engine.start_checkpoint_round();
         for shard in ShardId::all() {
