@@ -6,6 +6,7 @@ use redis::{Script, cmd};
 use watcher_proto::{Position, SubscriptionKey};
 
 use super::{Lease, ShardId, Store, StoreError, script};
+use crate::telemetry::EndReason;
 
 static WRITE: LazyLock<Script> =
     LazyLock::new(|| script("flags=allow-oom", include_str!("scripts/checkpoint.lua")));
@@ -19,12 +20,20 @@ pub struct ShardMarks {
     pub delivered: Position,
 }
 
-/// A subscription in its shard's list. Stored as `[POSITION]:NONCE`.
+/// A subscription in its shard's list. Stored as `[POSITION | !REASON]:NONCE`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listing {
     pub nonce: String,
-    /// Where it is, if that is not where its shard is.
-    pub position: Option<Position>,
+    pub place: Place,
+}
+
+/// Where a subscription's next owner goes on from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    WithShard,
+    At(Position),
+    /// It is owed only the `complete` that gives this reason.
+    Closing(EndReason),
 }
 
 /// One shard's changes since its last checkpoint.
@@ -100,18 +109,37 @@ impl Store {
 
 impl Listing {
     fn encode(&self) -> String {
-        match self.position {
-            Some(position) => format!("{position}:{}", self.nonce),
-            None => format!(":{}", self.nonce),
+        match self.place {
+            Place::WithShard => format!(":{}", self.nonce),
+            Place::At(position) => format!("{position}:{}", self.nonce),
+            Place::Closing(reason) => format!("!{}:{}", reason.as_str(), self.nonce),
         }
     }
 
     fn decode(text: &str) -> Option<Self> {
-        let (position, nonce) = text.split_once(':')?;
-        let position = (!position.is_empty()).then(|| position.parse());
-        Some(Self {
-            nonce: nonce.to_owned(),
-            position: position.transpose().ok()?,
-        })
+        let (place, nonce) = text.split_once(':')?;
+        let place = match place.strip_prefix('!') {
+            Some(reason) => Place::Closing(EndReason::named(reason).unwrap_or(EndReason::Rejected)),
+            None if place.is_empty() => Place::WithShard,
+            None => Place::At(place.parse().ok()?),
+        };
+        let nonce = nonce.to_owned();
+        Some(Self { nonce, place })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_one_is_stable() {
+        for text in [
+            ":n:1",
+            "000000000001000000000002000000030004:n",
+            "!lagged:n",
+        ] {
+            assert_eq!(Listing::decode(text).unwrap().encode(), text);
+        }
     }
 }

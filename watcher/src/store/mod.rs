@@ -23,7 +23,7 @@ use redis::{FromRedisValue, RedisError, Script, ScriptInvocation};
 use watcher_proto::Keyspace;
 use watcher_redis::Redis;
 
-pub use checkpoint::{Checkpoint, Listing, ShardMarks};
+pub use checkpoint::{Checkpoint, Listing, Place, ShardMarks};
 pub use epochs::{Epochs, Located};
 pub use event::{EventFields, EventFrames, LoggedEvent};
 pub use item::{Command, ItemKind, LogItem, Registration};

@@ -3,6 +3,8 @@
 use metrics::{Counter, Gauge, Histogram, describe_counter, describe_gauge, describe_histogram};
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
 
+use super::EndReason;
+
 const SECONDS_BUCKETS: [f64; 13] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0,
 ];
@@ -12,43 +14,6 @@ pub fn install_metrics() -> Result<PrometheusHandle, BuildError> {
     PrometheusBuilder::new()
         .set_buckets(&SECONDS_BUCKETS)?
         .install_recorder()
-}
-
-/// Why a subscription ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EndReason {
-    /// The router no longer knows it: the client left.
-    Gone,
-    /// A new registration took its callback URL.
-    Replaced,
-    /// Its router did not answer for a whole TTL.
-    Unreachable,
-    Rejected,
-    Expired,
-    Lagged,
-    CursorInvalid,
-    CursorExpired,
-    SchemaReload,
-    Revoked,
-}
-
-impl EndReason {
-    const LABELS: [&str; 10] = [
-        "gone",
-        "replaced",
-        "unreachable",
-        "rejected",
-        "expired",
-        "lagged",
-        "cursor_invalid",
-        "cursor_expired",
-        "schema_reload",
-        "revoked",
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        Self::LABELS[self as usize]
-    }
 }
 
 /// The metrics of one subgraph.
@@ -92,7 +57,7 @@ pub struct Metrics {
     pub schema_reload_failures: Counter,
     pub delivery_seconds: Histogram,
     pub heartbeat_seconds: Histogram,
-    ended: [Counter; EndReason::LABELS.len()],
+    ended: [Counter; EndReason::ALL.len()],
 }
 
 impl Metrics {
@@ -152,8 +117,8 @@ impl Metrics {
             schema_reload_failures: counter("watcher_schema_reload_failures_total", "Changed schemas that were unusable"),
             delivery_seconds: histogram("watcher_delivery_seconds", "From the log to the router's acceptance, for one event per request"),
             heartbeat_seconds: histogram("watcher_heartbeat_seconds", "How long routers take to answer a check"),
-            ended: EndReason::LABELS.map(|reason| {
-                metrics::counter!(ENDED, "subgraph" => subgraph.to_owned(), "reason" => reason)
+            ended: EndReason::ALL.map(|reason| {
+                metrics::counter!(ENDED, "subgraph" => subgraph.to_owned(), "reason" => reason.as_str())
             }),
         }
     }

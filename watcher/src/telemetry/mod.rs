@@ -1,9 +1,11 @@
 //! What the watcher says about itself: readiness, metrics and logs.
 
+mod end_reason;
 mod health;
 mod logging;
 mod metrics;
 
+pub use end_reason::EndReason;
 pub use health::{Condition, Health};
 pub use logging::{LogSettings, Throttle};
-pub use metrics::{EndReason, Metrics, install_metrics};
+pub use metrics::{Metrics, install_metrics};

@@ -47,10 +47,7 @@ async fn load_listed(shared: &Shared, store: &Store, lease: Lease) {
     for chunk in listings.chunks(RECORDS_PER_READ) {
         let found = chunk.iter().map(|(key, listing)| {
             let (key, nonce) = (*key, listing.nonce.clone());
-            (
-                Arrival::Listed(listing.position),
-                Registration { key, nonce },
-            )
+            (Arrival::Listed(listing.place), Registration { key, nonce })
         });
         let (arrivals, registrations): (_, Vec<_>) = found.unzip();
         admit(shared, store, arrivals, &registrations).await;

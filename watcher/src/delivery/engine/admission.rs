@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     schema::Schema,
-    store::{Located, Registration, ShardId, StoredRecord},
+    store::{Located, Place, Registration, ShardId, StoredRecord},
     telemetry::EndReason,
 };
 
@@ -29,8 +29,8 @@ const REBINDS_PER_TURN: usize = 256;
 pub enum Arrival {
     /// Its registration is at this position of the log.
     Registered(Position),
-    /// Its shard's checkpoint lists it, with its own position if it has one.
-    Listed(Option<Position>),
+    /// Its shard's checkpoint lists it.
+    Listed(Place),
 }
 
 impl Engine {
@@ -83,7 +83,7 @@ impl Engine {
         };
         let bound = match flaw {
             Some(reason) => Err(Ending::new(EndReason::Rejected, reason)),
-            None if is_revoked => Err(Ending::revoked()),
+            None if is_revoked => Err(EndReason::Revoked.into()),
             None => self.bind(&record, arrival, registered),
         };
         if let Err(ending) = &bound
@@ -127,7 +127,7 @@ impl Engine {
             previous: None,
             listed: match arrival {
                 Arrival::Registered(_) => Listed::No,
-                Arrival::Listed(position) => Listed::At(position),
+                Arrival::Listed(place) => Listed::Yes(place),
             },
             is_watched: false,
         };
@@ -183,12 +183,17 @@ impl Engine {
         let prepared = self
             .schema
             .prepare(&record.query, name, &record.variables, forced);
-        if let Arrival::Listed(position) = arrival {
+        if let Arrival::Listed(place) = arrival {
+            let position = match place {
+                Place::WithShard => registered,
+                Place::At(position) => position,
+                Place::Closing(reason) => return Err(reason.into()),
+            };
             let prepared = prepared.map_err(|error| Ending::new(EndReason::SchemaReload, error))?;
-            return match self.epochs.locate(position.unwrap_or(registered)) {
-                Located::Kept => Ok((prepared.into(), position.unwrap_or(registered))),
+            return match self.epochs.locate(position) {
+                Located::Kept => Ok((prepared.into(), position)),
                 Located::Forgotten(fork) => Ok((prepared.into(), fork)),
-                Located::Gone(_) => Err(Ending::cursor_expired()),
+                Located::Gone(_) => Err(EndReason::CursorExpired.into()),
             };
         }
 
@@ -216,16 +221,14 @@ impl Engine {
         let is_ours =
             |cursor: &Cursor| cursor.log == self.rules.log && cursor.position <= registered;
         let Some(Cursor { position, .. }) = text.parse().ok().filter(is_ours) else {
-            let message = "This is not a cursor of this subgraph's event log. \
-                           Query afresh and subscribe from the head.";
-            return Err(Ending::new(EndReason::CursorInvalid, message));
+            return Err(EndReason::CursorInvalid.into());
         };
         let mut topics = binding.filter.topics().iter();
         let can_replay = topics.all(|topic| self.rules.replayable.contains(&*topic.source));
         match self.epochs.locate(position) {
             Located::Kept if self.epochs.contains(position.epoch) => Ok(position),
             Located::Forgotten(fork) if can_replay => Ok(fork),
-            _ => Err(Ending::cursor_expired()),
+            _ => Err(EndReason::CursorExpired.into()),
         }
     }
 

@@ -13,9 +13,11 @@ use watcher_proto::Position;
 use super::{
     Engine, Moment, SubId,
     dispatch::{Feed, Reader},
-    subscription::Ending,
 };
-use crate::store::{ItemKind, LogItem};
+use crate::{
+    store::{ItemKind, LogItem},
+    telemetry::EndReason,
+};
 
 /// Pages start small, since one rider's queue is soon full, and double while anyone rides.
 const FIRST_PAGE: usize = 4;
@@ -78,7 +80,7 @@ impl Engine {
         let behind = catch_up.riders.iter().chain(waiting).copied();
         let is_lost = |id: &SubId| self.scanned(&self.subscriptions[*id]) < trimmed;
         for id in behind.filter(is_lost).collect::<Vec<_>>() {
-            self.close(id, Ending::cursor_expired(), now);
+            self.close(id, EndReason::CursorExpired.into(), now);
         }
         self.catch_up.sweep.at = trimmed;
     }

@@ -14,10 +14,10 @@ use super::{
     initial,
     lifecycle::Flight,
     ownership::Phase,
-    subscription::{Ending, Subscription},
+    subscription::{State, Subscription},
 };
 use crate::{
-    store::{Checkpoint, Lease, Listing, ShardId, ShardMarks},
+    store::{Checkpoint, Lease, Listing, Place, ShardId, ShardMarks},
     telemetry::EndReason,
 };
 
@@ -30,8 +30,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listed {
     No,
-    /// At this position, or else at its shard's.
-    At(Option<Position>),
+    Yes(Place),
 }
 
 #[derive(Default)]
@@ -81,17 +80,17 @@ impl Engine {
             if self.holds_back(subscription, now) {
                 delivered = delivered.min(self.position(subscription));
             }
-            let is_idle = listed == Listed::At(None)
+            let is_idle = listed == Listed::Yes(Place::WithShard)
                 && subscription.feed == Feed::Live
                 && subscription.backlog.is_none()
                 && subscription.scanned <= self.live.at;
 
             let subscription = &mut self.subscriptions[id];
-            if let Listed::At(position) = listed
+            if let Listed::Yes(place) = listed
                 && listed != subscription.listed
             {
                 let nonce = subscription.identity.nonce().to_owned();
-                changes.push((subscription.key, Some(Listing { nonce, position })));
+                changes.push((subscription.key, Some(Listing { nonce, place })));
                 subscription.listed = listed;
             }
             subscription.is_watched = !is_idle;
@@ -142,13 +141,12 @@ impl Engine {
         if subscription.registered > read && subscription.listed == Listed::No && !is_exact {
             // The next owner finds its registration in the log.
             Listed::No
-        } else if subscription.is_closing() {
-            // No log reaches back this far, so the next owner ends it too, rather than skip ahead.
-            Listed::At(Some(Position::default()))
+        } else if let State::Closing(ending) = &subscription.state {
+            Listed::Yes(Place::Closing(ending.reason))
+        } else if position < read || is_exact && position > read || initial::is_owed(position) {
+            Listed::Yes(Place::At(position))
         } else {
-            let differs =
-                position < read || is_exact && position > read || initial::is_owed(position);
-            Listed::At(differs.then_some(position))
+            Listed::Yes(Place::WithShard)
         }
     }
 
@@ -184,8 +182,7 @@ impl Engine {
             backlog.is_some_and(|backlog| backlog.is_falling_back(max_lag, unix_ms, now))
         };
         for id in watched.copied().filter(is_laggard).collect::<Vec<_>>() {
-            let message = "The subscriber fell too far behind. Resume from the last cursor.";
-            self.close(id, Ending::new(EndReason::Lagged, message), now);
+            self.close(id, EndReason::Lagged.into(), now);
         }
     }
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use watcher_proto::{Position, SubscriptionKey};
 
-use super::{
-    Engine, Moment, Signal, SubId, checkpoint::Listed, dispatch::Feed, subscription::Ending,
-};
-use crate::store::{
-    Bid, Epochs, LEASE, Lease, LeaseReply, Located, Registration, ShardId, ShardMarks, ShardSet,
+use super::{Engine, Moment, Signal, SubId, checkpoint::Listed, dispatch::Feed};
+use crate::{
+    store::{
+        Bid, Epochs, LEASE, Lease, LeaseReply, Located, Registration, ShardId, ShardMarks, ShardSet,
+    },
+    telemetry::EndReason,
 };
 
 /// Redis's clock and this one may run at slightly different speeds.
@@ -198,7 +199,7 @@ impl Engine {
             let is_lost = matches!(epochs.locate(position), Located::Gone(_))
                 && shard.is_none_or(|shard| position < shard.marks.delivered);
             if is_lost {
-                self.close(id, Ending::cursor_expired(), now);
+                self.close(id, EndReason::CursorExpired.into(), now);
             } else {
                 (subscription.scanned, subscription.backlog) = (epochs.rewind(position), None);
                 subscription.lifecycle.forget_message();

@@ -4,12 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use super::{
-    Engine, Moment, Signal, SubId,
-    dispatch::Feed,
-    lifecycle::Fault,
-    subscription::{Ending, State},
-};
+use super::{Engine, Moment, Signal, SubId, dispatch::Feed, lifecycle::Fault, subscription::State};
 use crate::{
     store::{Command, Registration},
     telemetry::EndReason,
@@ -31,7 +26,7 @@ impl Engine {
         };
         match command {
             Command::Revoke if self.subscriptions[id].is_closing() => {}
-            Command::Revoke => self.close(id, Ending::revoked(), now),
+            Command::Revoke => self.close(id, EndReason::Revoked.into(), now),
             Command::Report => {
                 let report = self.report(id, now).to_string();
                 self.upkeep.reports.push((target.clone(), report));

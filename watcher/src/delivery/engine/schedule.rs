@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Engine, Moment, Signal, SubId, ownership::Phase, subscription::Ending};
+use super::{Engine, Moment, Signal, SubId, ownership::Phase};
 use crate::telemetry::EndReason;
 
 const DEADLINES_PER_TURN: usize = 1024;
@@ -64,10 +64,9 @@ impl Engine {
         let pace = has_message.then(|| pod.pace(&subscription.identity, self.pace));
         let lifecycle = &mut subscription.lifecycle;
         if now >= lifecycle.expires_at {
-            let ending = Ending::new(EndReason::Expired, "The subscription has expired.");
             return match is_closing {
-                true => self.end(id, ending.reason, now),
-                false => self.close(id, ending, now),
+                true => self.end(id, EndReason::Expired, now),
+                false => self.close(id, EndReason::Expired.into(), now),
             };
         }
 

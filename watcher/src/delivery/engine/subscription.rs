@@ -78,16 +78,6 @@ impl Ending {
         }
     }
 
-    pub fn cursor_expired() -> Self {
-        let message = "The event log no longer reaches back to this position. \
-                       Query afresh and subscribe from the head.";
-        Self::new(EndReason::CursorExpired, message)
-    }
-
-    pub fn revoked() -> Self {
-        Self::new(EndReason::Revoked, "An operator ended the subscription.")
-    }
-
     pub fn code(&self) -> ErrorCode {
         match self.reason {
             EndReason::Expired => ErrorCode::SubscriptionExpired,
@@ -98,6 +88,27 @@ impl Ending {
             EndReason::Revoked => ErrorCode::SubscriptionRevoked,
             _ => ErrorCode::SubscriptionRejected,
         }
+    }
+}
+
+impl From<EndReason> for Ending {
+    fn from(reason: EndReason) -> Self {
+        let message = match reason {
+            EndReason::Expired => "The subscription has expired.",
+            EndReason::Revoked => "An operator ended the subscription.",
+            EndReason::Lagged => "The subscriber fell too far behind. Resume from the last cursor.",
+            EndReason::CursorInvalid => {
+                "This is not a cursor of this subgraph's event log. \
+                 Query afresh and subscribe from the head."
+            }
+            EndReason::CursorExpired => {
+                "The event log no longer reaches back to this position. \
+                 Query afresh and subscribe from the head."
+            }
+            EndReason::SchemaReload => "The operation is not valid in the new schema.",
+            _ => "The watcher cannot serve this subscription.",
+        };
+        Self::new(reason, message)
     }
 }
 

@@ -132,7 +132,7 @@ impl Watcher {
                 }
             }
             for (&key, listing) in redis.lists.get(&lease.shard).into_iter().flatten() {
-                let (nonce, arrival) = (listing.nonce.clone(), Arrival::Listed(listing.position));
+                let (nonce, arrival) = (listing.nonce.clone(), Arrival::Listed(listing.place));
                 let found = Registration { key, nonce };
                 self.engine
                     .handle_arrival(&found, arrival, redis.record(&found), now);
