@@ -91,9 +91,9 @@ impl ServedSubgraph {
 
     /// A header that is sent twice is refused too: one of the two would be the client's own.
     fn grant(&self, headers: &HeaderMap) -> Result<Grant, Refusal> {
-        self.bound_headers
-            .iter()
-            .try_fold(Grant::default(), |grant, bound| {
+        self.bound_headers.iter().try_fold(
+            Grant::default().request_id_from(headers),
+            |grant, bound| {
                 let mut values = headers.get_all(&bound.name).iter();
                 let value = values.next().filter(|_| values.next().is_none());
                 match value.and_then(|value| str::from_utf8(value.as_bytes()).ok()) {
@@ -103,7 +103,8 @@ impl ServedSubgraph {
                         Err(Refusal::new(StatusCode::FORBIDDEN, "FORBIDDEN", message))
                     }
                 }
-            })
+            },
+        )
     }
 
     async fn query(&self, request: &GraphQlRequest) -> Result<Response, Refusal> {

@@ -19,11 +19,16 @@ use crate::{
     admin,
     config::{Settings, SourceUrl},
     schema, source,
-    telemetry::{Health, install_metrics},
+    telemetry::{Exporter, Health, install_metrics},
 };
 
 pub async fn run(settings: Settings) -> Result<()> {
     check(&settings)?;
+    let exporter = settings
+        .otlp_endpoint
+        .as_ref()
+        .map(Exporter::start)
+        .transpose()?;
     let (health, metrics, stop) = (
         Health::default(),
         install_metrics()?,
@@ -68,6 +73,9 @@ pub async fn run(settings: Settings) -> Result<()> {
     .await;
     if let Some(server) = registrations {
         let _ = tokio::time::timeout(Duration::from_secs(1), server).await;
+    }
+    if let Some(exporter) = exporter {
+        exporter.stop();
     }
     info!("stopped");
     Ok(())

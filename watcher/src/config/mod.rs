@@ -79,6 +79,16 @@ pub struct Settings {
     )]
     pub drain_timeout: Duration,
 
+    /// Send traces by OTLP over HTTP, such as to http://collector:4318. A record with a traceparent
+    /// header is followed to its callbacks. The usual OTEL_* variables apply
+    #[arg(
+        long,
+        env = "WATCHER_OTLP_ENDPOINT",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub otlp_endpoint: Option<url::Url>,
+
     #[command(flatten)]
     pub delivery: DeliverySettings,
 

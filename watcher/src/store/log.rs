@@ -163,12 +163,14 @@ impl Store {
         epoch: u64,
         limits: LogLimits,
         has_archive: bool,
+        slot_layout: &str,
     ) -> Result<u64, StoreError> {
         let mut call = self.call(&TRIM, epoch);
         // The last tenth is headroom, so that ingest need not pause between trims.
         call.arg(limits.retention.as_millis() as u64)
-            .arg(limits.max_bytes / 10 * 9)
-            .arg(has_archive);
+            .arg(limits.max_bytes / 10 * 9);
+        call.key(self.keys.own("latest"));
+        call.arg((has_archive, slot_layout));
         loop {
             if let (bytes, false) = self.invoke(&call).await? {
                 return Ok(bytes);

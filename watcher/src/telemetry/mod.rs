@@ -1,11 +1,13 @@
-//! What the watcher says about itself: readiness, metrics and logs.
+//! What the watcher says about itself: readiness, metrics, logs and traces.
 
 mod end_reason;
 mod health;
 mod logging;
 mod metrics;
+mod traces;
 
 pub use end_reason::EndReason;
 pub use health::{Condition, Health};
 pub use logging::{LogSettings, Throttle};
 pub use metrics::{Metrics, install_metrics};
+pub use traces::{CallbackSpans, Exporter, TracedDelivery};

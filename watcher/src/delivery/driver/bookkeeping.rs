@@ -67,7 +67,9 @@ async fn write_checkpoints(shared: &Shared, store: &Store, epoch: u64) {
 
 pub async fn trim(shared: Arc<Shared>, epoch: u64) {
     loop {
-        let trim = || (shared.store).trim(epoch, shared.limits, shared.archive.url.is_some());
+        let layout = shared.schema.borrow().slot_layout().unwrap_or_default();
+        let has_archive = shared.archive.url.is_some();
+        let trim = || (shared.store).trim(epoch, shared.limits, has_archive, &layout);
         let bytes = retry("trim the log", trim).await;
         shared.metrics.log_bytes.set(bytes as f64);
         tokio::time::sleep(TRIM_EVERY).await;

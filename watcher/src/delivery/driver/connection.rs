@@ -73,7 +73,11 @@ impl Connection {
         } else {
             callback::PROTOCOL
         };
-        let post = http::Request::post(&request.path)
+        let extra = request.headers.iter();
+        let post = extra
+            .fold(http::Request::post(&request.path), |post, (name, value)| {
+                post.header(name, value)
+            })
             .header(header::HOST, &origin.authority)
             .header(
                 header::CONTENT_TYPE,

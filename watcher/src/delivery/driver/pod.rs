@@ -10,7 +10,10 @@ use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::{sync::Notify, time::timeout};
 
 use super::{connection::Connection, shared::Shared};
-use crate::delivery::engine::{Answer, Origin, PodId, Request, Ticket};
+use crate::{
+    delivery::engine::{Answer, Engine, Origin, PodId, Request, Ticket},
+    telemetry::CallbackSpans,
+};
 
 /// Well under the five seconds after which Hive's routers close an idle connection.
 const MAX_IDLE: Duration = Duration::from_secs(3);
@@ -22,6 +25,21 @@ struct Exchange {
     answer: Answer,
     /// If it can be used again.
     connection: Option<Connection>,
+}
+
+/// The spans of a request's traced messages.
+struct Trace {
+    messages: Vec<usize>,
+    spans: CallbackSpans,
+}
+
+impl Trace {
+    fn start(engine: &Engine, origin: &Origin, request: &mut Request) -> Self {
+        let (messages, deliveries) = engine.traced(&request.ticket);
+        let spans = CallbackSpans::start(deliveries, &origin.authority);
+        request.headers.extend(spans.headers());
+        Self { messages, spans }
+    }
 }
 
 pub async fn serve(shared: Arc<Shared>, pod: PodId, origin: Arc<Origin>, ready: Arc<Notify>) {
@@ -50,12 +68,16 @@ pub async fn serve(shared: Arc<Shared>, pod: PodId, origin: Arc<Origin>, ready: 
                     .filter(|c| clock - c.opened_at < MAX_AGE);
                 idle.extend(young.map(|connection| (connection, clock)));
             }
-            while let Some(request) = engine.poll_request(pod, now) {
+            while let Some(mut request) = engine.poll_request(pod, now) {
+                let trace = shared
+                    .is_tracing
+                    .then(|| Trace::start(engine, &origin, &mut request));
                 let connection = idle.pop_back().map(|(connection, _)| connection);
                 in_flight.push(exchange(
                     &origin,
                     connection,
                     request,
+                    trace,
                     shared.callback_timeout,
                 ));
             }
@@ -75,6 +97,7 @@ async fn exchange(
     origin: &Origin,
     pooled: Option<Connection>,
     request: Request,
+    trace: Option<Trace>,
     limit: Duration,
 ) -> Exchange {
     let send = async {
@@ -96,6 +119,9 @@ async fn exchange(
         Ok(Err(error)) => (Answer::Failed(format!("{error:#}")), None),
         Err(_) => (Answer::Failed(format!("no answer in {limit:?}")), None),
     };
+    if let Some(Trace { messages, spans }) = trace {
+        spans.end(|index| answer.status(messages[index]));
+    }
     Exchange {
         ticket: request.ticket,
         answer,

@@ -142,7 +142,8 @@ impl Engine {
         if let Some(shard) = &mut self.shards[shard.index()] {
             shard.members.insert(key, id);
         }
-        debug!(%key, is_resume, "subscription started");
+        let request_id = self.subscriptions[id].identity.request_id();
+        debug!(%key, request_id, is_resume, "subscription started");
         self.metrics.started.increment(1);
         if is_new {
             self.announce(id, None, now);

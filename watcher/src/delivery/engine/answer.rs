@@ -53,6 +53,19 @@ impl Answer {
         }
     }
 
+    /// The status of the request's message at `index`, or why it has none.
+    pub fn status(&self, index: usize) -> Result<u16, String> {
+        match self {
+            Self::Status { status, .. } => Ok(*status),
+            Self::Batch(reply) => reply
+                .statuses
+                .get(index)
+                .copied()
+                .ok_or_else(|| "no status".into()),
+            Self::Failed(cause) => Err(cause.clone()),
+        }
+    }
+
     fn cause(&self) -> String {
         match self {
             Self::Failed(cause) => cause.clone(),

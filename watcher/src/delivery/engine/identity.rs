@@ -13,12 +13,13 @@ enum Part {
     Nonce,
     Variables,
     Match,
+    RequestId,
 }
 
 /// What addresses a subscription's callbacks, and all else that restoring its record takes.
 pub struct Identity {
     text: Box<str>,
-    spans: [(u32, u32); 7],
+    spans: [(u32, u32); 8],
     created_at: u64,
     expires_at: Option<u64>,
 }
@@ -34,6 +35,7 @@ impl Identity {
             &record.nonce,
             &record.variables,
             record.forced_match.as_deref().unwrap_or_default(),
+            record.request_id.as_deref().unwrap_or_default(),
         ];
         let mut text = String::new();
         let spans = parts.map(|part| {
@@ -85,6 +87,10 @@ impl Identity {
         Some(self.part(Part::Match)).filter(|text| !text.is_empty())
     }
 
+    pub fn request_id(&self) -> Option<&str> {
+        Some(self.part(Part::RequestId)).filter(|text| !text.is_empty())
+    }
+
     pub fn to_record(&self, subgraph: &str, operation: &Operation, interval_ms: u64) -> Record {
         Record {
             nonce: self.nonce().to_owned(),
@@ -101,7 +107,7 @@ impl Identity {
             forced_match: self.forced_match().map(str::to_owned),
             created_at: self.created_at,
             expires_at: self.expires_at,
-            request_id: None,
+            request_id: self.request_id().map(str::to_owned),
         }
     }
 }

@@ -24,6 +24,7 @@ mod schedule;
 #[cfg(test)]
 mod simulation;
 mod subscription;
+mod traced;
 mod upkeep;
 mod wire;
 

@@ -1,7 +1,7 @@
 //! Chooses a pod's next request. Heartbeats come first, and have connections kept for them.
 
 use smallvec::{SmallVec, smallvec};
-use watcher_proto::{Cursor, Position};
+use watcher_proto::{Cursor, Position, REQUEST_ID_HEADER};
 
 use super::{
     Engine, Moment, PodId, SubId,
@@ -18,6 +18,8 @@ const MAX_RUN: usize = 64;
 
 pub struct Request {
     pub path: String,
+    /// Beyond those of the protocol.
+    pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
     pub ticket: Ticket,
 }
@@ -148,8 +150,13 @@ impl Engine {
 
     fn request(&self, id: SubId, body: Vec<u8>, message: Message, now: Moment) -> Request {
         let subscription = &self.subscriptions[id];
+        let request_id = subscription.identity.request_id();
         Request {
             path: subscription.identity.path().to_owned(),
+            headers: request_id
+                .iter()
+                .map(|&id| (REQUEST_ID_HEADER.into(), id.into()))
+                .collect(),
             body,
             ticket: Ticket {
                 is_batch: false,
@@ -199,6 +206,7 @@ impl Engine {
         let mut request = self.request(first, Vec::new(), Message::Check, now);
         request.ticket.is_batch = true;
         request.ticket.messages.clear();
+        request.headers.clear();
         request
     }
 

@@ -159,7 +159,8 @@ impl Engine {
             State::Closing(ending) => ending.reason,
             State::Open(_) => reason,
         };
-        debug!(key = %subscription.key, reason = reason.as_str(), "subscription ended");
+        let (key, request_id) = (subscription.key, subscription.identity.request_id());
+        debug!(%key, request_id, reason = reason.as_str(), "subscription ended");
         self.metrics.ended(reason).increment(1);
         self.upkeep.deletions.push(subscription.registration());
         if let Some(shard) = &mut self.shards[subscription.shard().index()] {

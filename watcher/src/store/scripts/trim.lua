@@ -2,11 +2,12 @@
 -- exactly or refused. Age waits for delivery and for the archive. Size waits only for the shards to
 -- have read, or one slow subscriber, or an archive that is down, could pause ingest for all.
 --
--- Arguments: retention in ms, bytes to keep, 1 if there is an archive.
+-- Key after the prelude's: the slots. Arguments: retention in ms, bytes to keep, 1 if there is an
+-- archive, and the layout of the slots if there are any, for which age waits too.
 -- Returns the log's size, and 1 if more is due.
 
 require_epoch()
-local retention, keep_bytes, has_archive = take(3)
+local retention, keep_bytes, has_archive, layout = take(4)
 local bytes = tonumber(redis.call('HGET', meta, 'bytes')) or 0
 local read, delivered = floors()
 if not read then
@@ -14,6 +15,10 @@ if not read then
 end
 
 local archived = has_archive == '1' and (redis.call('HGET', meta, 'archive-copied') or '')
+if layout ~= '' then
+  local kept = (redis.call('HGET', KEYS[8], 'mark') or ''):match(layout .. ' (%x+)') or ''
+  if kept < delivered then delivered = kept end
+end
 
 local function is_due(id, last_index)
   -- Entry ids rise across epochs, so the epoch's digits can be left out.
