@@ -2,6 +2,7 @@
 
 mod check;
 mod dlq;
+mod doctor;
 mod listing;
 mod output;
 mod run;
@@ -51,6 +52,10 @@ enum Command {
     /// Validate a schema, and show what a subscriber would get for an event, or why nothing
     #[command(after_help = check::EXAMPLES)]
     Check(Box<check::Check>),
+    /// Try Redis, the sources, the schemas and a router pod, and say what to mend
+    ///
+    /// It takes the flags and variables of `watcher run`, and changes nothing.
+    Doctor(Box<doctor::Doctor>),
     /// Show the watchers, their shards, and how far delivery is behind the log
     Status(Box<scope::Scope>),
     /// Find subscriptions, look into one, or end them
@@ -69,6 +74,7 @@ impl Cli {
                 run::run(*settings).await
             }
             Command::Check(check) => check.execute().await,
+            Command::Doctor(doctor) => doctor.execute().await,
             Command::Status(scope) => status::status(&scope).await,
             Command::Subscriptions(command) => command.execute().await,
             Command::Dlq(command) => command.execute().await,

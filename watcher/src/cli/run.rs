@@ -82,7 +82,7 @@ pub async fn run(settings: Settings) -> Result<()> {
 }
 
 /// What the flags' own parsers cannot know.
-fn check(settings: &Settings) -> Result<()> {
+pub fn check(settings: &Settings) -> Result<()> {
     let mut names = HashSet::new();
     for file in &settings.schemas {
         let name = &file.subgraph;

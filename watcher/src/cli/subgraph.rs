@@ -1,6 +1,10 @@
 //! One subgraph's parts, put together, and kept in step with its schema file.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use tokio::sync::watch;
@@ -12,10 +16,10 @@ use watcher_subgraph::Registrar;
 
 use crate::{
     admin::ServedSubgraph,
-    config::{SchemaFile, Settings},
-    delivery::{Delivery, DeliveryParts},
+    config::{DEFAULT_SOURCE, SchemaFile, Settings},
+    delivery::{Delivery, DeliveryParts, LifecycleTopic},
     schema::Schema,
-    source::{Decoder, Ingest, Intake, Readers, dead_letter::DeadLetters},
+    source::{Decoder, Ingest, Intake, Outlet, Readers, dead_letter::DeadLetters},
     store::{Standing, Store},
     telemetry::{Health, Metrics},
 };
@@ -44,8 +48,7 @@ impl Subgraph {
         let (name, infrastructure) = (&file.subgraph, &settings.infrastructure);
         let span = error_span!("subgraph", subgraph = name);
         let _entered = span.clone().entered();
-        let sdl = std::fs::read_to_string(&file.path)
-            .with_context(|| format!("cannot read {}", file.path.display()))?;
+        let sdl = read(&file.path)?;
         let (schema, intake) = compile(&sdl, &file.path, settings)?;
 
         let keys = Keyspace::new(&infrastructure.redis_prefix, name)?;
@@ -61,7 +64,10 @@ impl Subgraph {
             dead_letters: dead_letters.clone(),
             metrics: metrics.clone(),
         };
+        let outlet = Outlet::new(&infrastructure.source(DEFAULT_SOURCE)?);
+        let lifecycle = settings.delivery.lifecycle_topic.clone();
         let parts = DeliveryParts {
+            lifecycle: lifecycle.map(|name| LifecycleTopic { outlet, name }),
             store,
             schema,
             dead_letters,
@@ -145,11 +151,11 @@ impl Subgraph {
     }
 }
 
-fn compile(
-    sdl: &str,
-    path: &std::path::Path,
-    settings: &Settings,
-) -> Result<(Arc<Schema>, Intake)> {
+pub fn read(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn compile(sdl: &str, path: &Path, settings: &Settings) -> Result<(Arc<Schema>, Intake)> {
     let (schema, infrastructure) = (Schema::parse(sdl, path)?, &settings.infrastructure);
     for topic in schema.topics() {
         if *topic.name == *infrastructure.dlq_topic {

@@ -21,7 +21,7 @@ pub use infrastructure::{Infrastructure, UnknownSource};
 pub use schema_file::SchemaFile;
 #[cfg(feature = "rabbitmq")]
 pub use source::AmqpUrl;
-pub use source::{KafkaUrl, NamedSource, Properties, SourceUrl};
+pub use source::{DEFAULT_SOURCE, KafkaUrl, NamedSource, Properties, SourceUrl};
 
 pub const MAX_EVENT_SIZE: &str = "1MiB";
 

@@ -12,7 +12,6 @@ use crate::{config::SourceUrl, schema::Topic};
 
 /// Tries a source once. The error says what is wrong; print it with `{:#}`. Otherwise returns the
 /// topics that do not exist yet, which the watcher would wait for.
-#[allow(dead_code)]
 pub async fn probe(url: &SourceUrl, topics: &[&str]) -> Result<Vec<String>> {
     let mut missing = Vec::new();
     match Inspector::new(url) {

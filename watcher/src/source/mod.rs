@@ -28,10 +28,8 @@ use tracing::Instrument;
 
 pub use format::{Decoder, Undecoded};
 pub use ingest::Ingest;
-#[allow(unused_imports)]
 pub use inspector::probe;
 pub use kafka::check_properties;
-#[allow(unused_imports)]
 pub use outlet::Outlet;
 
 use crate::{

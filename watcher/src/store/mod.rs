@@ -99,7 +99,7 @@ impl Store {
 
     /// Redis's `maxmemory-policy`. Anything but `noeviction` lets it drop keys unannounced.
     pub async fn eviction_policy(&self) -> Result<Option<String>, StoreError> {
-        let script = "return redis.call('INFO', 'memory'):match('maxmemory_policy:([%w-]+)')";
+        let script = "#!lua flags=no-writes\nreturn redis.call('INFO', 'memory'):match('maxmemory_policy:([%w-]+)')";
         self.query(redis::cmd("EVAL").arg(script).arg(1).arg(self.keys.meta()))
             .await
     }

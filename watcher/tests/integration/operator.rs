@@ -1,8 +1,10 @@
-//! `watcher status` and `watcher subscriptions`.
+//! `watcher status`, `subscriptions` and `doctor`, and the lifecycle topic.
 
 use serde_json::{Value, json};
 
-use crate::harness::{Router, Stack, assert_contains, eventually};
+use watcher_testkit::free_port;
+
+use crate::harness::{Router, Stack, assert_contains, assert_no_secret, eventually};
 
 async fn json_of(stack: &Stack, command: &str) -> Value {
     let output = stack
@@ -133,4 +135,73 @@ async fn a_revocation_waits_for_a_watcher() {
     );
     stack.watcher = stack.deployment.start().await;
     subscriber.expect("end:SUBSCRIPTION_REVOKED").await;
+}
+
+#[tokio::test]
+async fn the_doctor_passes_a_sound_set_up_and_names_each_fault() {
+    let mut stack = Stack::start("").await;
+    stack.db.publish(1..=1).await;
+    let callback = format!("doctor --callback {}/callback", stack.router.origin());
+    let findings = json_of(&stack, &callback).await;
+    let statuses: Vec<_> = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| &it["status"])
+        .collect();
+    assert_eq!(statuses, ["ok", "ok", "warn", "ok"], "{findings}");
+    assert_contains(findings[2]["detail"].as_str().unwrap(), "has no refunds");
+
+    let forbidden = format!("{callback} --allow-callback http://127.0.0.1:1");
+    assert_contains(
+        &stack.deployment.execute(&forbidden).await.1,
+        "--allow-callback",
+    );
+    stack.router.vanish().await;
+    stack.deployment.write("shop.graphql", "type Query {");
+    let nowhere = format!(
+        "{callback} --redis redis://127.0.0.1:{}",
+        free_port().unwrap()
+    );
+    let (succeeded, output) = stack.deployment.execute(&nowhere).await;
+    assert!(!succeeded);
+    for mend in [
+        "shop.graphql:1:",
+        "check --redis",
+        "network policies",
+        "3 of 3",
+    ] {
+        assert_contains(&output, mend);
+    }
+}
+
+#[tokio::test]
+async fn lifecycle_events_tell_of_each_start_and_end_once() {
+    let mut stack = Stack::start("--lifecycle-topic lifecycle").await;
+    let subscriber = stack
+        .add(stack.router.subscriber().for_user("ann").every(250))
+        .await;
+    subscriber.await_checks(1).await;
+    // A handover is neither.
+    let _successor = stack.deployment.start().await;
+    stack.watcher.stop().await;
+    subscriber.answer(|_| 404);
+
+    let has_two = async || stack.db.query::<u64>("XLEN", "lifecycle").await >= 2;
+    eventually("two lifecycle events", has_two).await;
+    let entries: Vec<(String, Vec<String>)> =
+        stack.db.query("XRANGE", ("lifecycle", "-", "+")).await;
+    let told = entries.iter().map(|(_, fields)| {
+        assert_no_secret(&fields[3]);
+        let event: Value = fields[3].parse().unwrap();
+        assert_eq!(
+            (&event["key"], &event["match"]),
+            (&json!(subscriber.key()), &json!({ "user": ["ann"] }))
+        );
+        format!("{} {}", event["event"], event["reason"])
+    });
+    assert_eq!(
+        told.collect::<Vec<_>>(),
+        [r#""started" null"#, r#""ended" "gone""#]
+    );
 }

@@ -16,7 +16,7 @@ pub use kafka::{KafkaUrl, Properties};
 use super::split_name;
 
 /// The source of a `@watch` that names none.
-pub(super) const DEFAULT_SOURCE: &str = "default";
+pub const DEFAULT_SOURCE: &str = "default";
 
 /// A broker, under the name that `@watch(source:)` uses.
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use futures_util::{StreamExt, future::join_all, stream};
 use watcher_proto::Position;
 
 use super::shared::{BULK_TIMEOUT, Shared, retry};
@@ -13,7 +14,9 @@ use crate::{
 
 /// What taking on one subscription counts for, in deliveries queued.
 pub const ARRIVAL_WORK: usize = 16;
-const RECORDS_PER_READ: usize = 512;
+/// A takeover has about a second for its first heartbeats, so its round trips overlap.
+const SHARDS_AT_ONCE: usize = 16;
+const RECORDS_PER_READ: usize = 256;
 const ENTRIES_PER_READ: usize = 256;
 
 /// For each shard, the stretch of the log that holds registrations which nobody has listed.
@@ -27,18 +30,25 @@ pub async fn adopt(shared: Arc<Shared>, epochs: Epochs) {
             shared.wakers.adoption.notified().await;
             continue;
         }
-        let mut stretches = Stretches::new();
-        for &lease in &leases {
+        let (shared, store) = (&*shared, &store);
+        let read_marks = async |&lease: &Lease| {
             let marks = retry("read a checkpoint", || store.marks(lease.shard)).await;
-            let stretch = shared.with(|engine, _| engine.handle_marks(lease, marks));
-            stretches.extend(stretch.map(|stretch| (lease.shard, stretch)));
-        }
+            Some((
+                lease.shard,
+                shared.with(|engine, _| engine.handle_marks(lease, marks))?,
+            ))
+        };
+        let stretches = join_all(leases.iter().map(|lease| read_marks(lease)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
         // The newest first: there are few of them, and no heartbeat has reached them yet.
-        load_unlisted(&shared, &store, &epochs, &stretches).await;
-        for lease in leases {
-            load_listed(&shared, &store, lease).await;
-            shared.with(|engine, _| engine.handle_loaded(lease));
-        }
+        load_unlisted(shared, store, &epochs, &stretches).await;
+        let load = |lease| load_listed(shared, store, lease);
+        stream::iter(leases)
+            .for_each_concurrent(SHARDS_AT_ONCE, load)
+            .await;
     }
 }
 
@@ -52,6 +62,7 @@ async fn load_listed(shared: &Shared, store: &Store, lease: Lease) {
         let (arrivals, registrations): (_, Vec<_>) = found.unzip();
         admit(shared, store, arrivals, &registrations).await;
     }
+    shared.with(|engine, _| engine.handle_loaded(lease));
 }
 
 async fn load_unlisted(shared: &Shared, store: &Store, epochs: &Epochs, stretches: &Stretches) {

@@ -32,6 +32,30 @@ pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
 }
 
+/// A request, as it goes over the wire.
+#[derive(Clone, Copy)]
+pub struct Post<'a> {
+    pub path: &'a str,
+    pub protocol: &'static str,
+    pub headers: &'a [(String, String)],
+    pub body: &'a [u8],
+}
+
+impl<'a> From<&'a Request> for Post<'a> {
+    fn from(request: &'a Request) -> Self {
+        Self {
+            path: &request.path,
+            protocol: if request.ticket.is_batch {
+                batch::PROTOCOL
+            } else {
+                callback::PROTOCOL
+            },
+            headers: &request.headers,
+            body: &request.body,
+        }
+    }
+}
+
 impl Connection {
     pub async fn open(origin: &Origin) -> Result<Self> {
         let socket = TcpStream::connect((&origin.host[..], origin.port)).await?;
@@ -65,17 +89,12 @@ impl Connection {
     pub async fn send(
         mut self,
         origin: &Origin,
-        request: &Request,
+        request: Post<'_>,
     ) -> Result<(Answer, Option<Self>)> {
-        let is_batch = request.ticket.is_batch;
-        let protocol = if is_batch {
-            batch::PROTOCOL
-        } else {
-            callback::PROTOCOL
-        };
+        let (protocol, is_batch) = (request.protocol, request.protocol == batch::PROTOCOL);
         let extra = request.headers.iter();
         let post = extra
-            .fold(http::Request::post(&request.path), |post, (name, value)| {
+            .fold(http::Request::post(request.path), |post, (name, value)| {
                 post.header(name, value)
             })
             .header(header::HOST, &origin.authority)
@@ -87,7 +106,7 @@ impl Connection {
                 callback::PROTOCOL_HEADER,
                 HeaderValue::from_static(protocol),
             )
-            .body(Full::new(Bytes::copy_from_slice(&request.body)))?;
+            .body(Full::new(Bytes::copy_from_slice(request.body)))?;
         self.sender.ready().await?;
         let (head, body) = self.sender.send_request(post).await?.into_parts();
         let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.ok();

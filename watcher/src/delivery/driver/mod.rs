@@ -4,6 +4,7 @@
 //! it. The tasks that read and write the log belong to one epoch, and start afresh with the next.
 
 mod adoption;
+mod announcements;
 #[cfg(feature = "postgres")]
 mod archive;
 mod bookkeeping;
@@ -12,14 +13,18 @@ mod latest;
 mod leases;
 mod log;
 mod pod;
+mod probe;
 mod shared;
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::join, stream::FuturesUnordered};
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
+
+pub use announcements::LifecycleTopic;
+pub use probe::probe;
 
 use self::shared::{Shared, retry};
 use super::engine::{Engine, Rules};
@@ -38,6 +43,7 @@ pub struct DeliveryParts {
     pub store: Store,
     pub schema: Arc<Schema>,
     pub dead_letters: Arc<DeadLetters>,
+    pub lifecycle: Option<LifecycleTopic>,
     pub metrics: Arc<Metrics>,
     /// Holds while Redis answers.
     pub redis: Condition,
@@ -72,13 +78,19 @@ impl Delivery {
         let mut tasks = JoinSet::new();
         tasks.spawn(keep_time(self.shared.clone()).in_current_span());
         tasks.spawn(bury(self.shared.clone()).in_current_span());
+        let handed_over = CancellationToken::new();
+        let announce = announcements::announce(self.shared.clone(), handed_over.clone());
+        let serve = async {
+            leases::hold(&self.shared, &stop).await;
+            handed_over.cancel();
+        };
         let out_of_time = async {
             stop.cancelled().await;
             tokio::time::sleep(self.shared.drain_timeout).await;
         };
         tokio::select! {
-            () = leases::hold(&self.shared, &stop) => true,
-            () = out_of_time => false,
+            _ = join(serve, announce) => true,
+            () = out_of_time => handed_over.is_cancelled(),
         }
     }
 

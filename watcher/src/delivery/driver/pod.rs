@@ -102,7 +102,7 @@ async fn exchange(
 ) -> Exchange {
     let send = async {
         if let Some(connection) = pooled.filter(Connection::is_open) {
-            match connection.send(origin, &request).await {
+            match connection.send(origin, (&request).into()).await {
                 // The router may have closed it just then, and a check can be sent twice.
                 Err(_) if request.ticket.is_check() => {}
                 result => return result,
@@ -111,7 +111,7 @@ async fn exchange(
         // Boxed, so that the common case does not carry a TLS handshake's state around.
         Box::pin(Connection::open(origin))
             .await?
-            .send(origin, &request)
+            .send(origin, (&request).into())
             .await
     };
     let (answer, connection) = match timeout(limit, send).await {

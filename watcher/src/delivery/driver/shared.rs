@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, warn};
 
-use super::{DeliveryParts, pod};
+use super::{DeliveryParts, LifecycleTopic, pod};
 use crate::{
     config::{ArchiveSettings, LogLimits, Settings},
     delivery::engine::{Engine, Moment, PodId, Signal},
@@ -29,6 +29,7 @@ pub struct Shared {
     pub member: String,
     pub store: Store,
     pub dead_letters: Arc<DeadLetters>,
+    pub lifecycle: Option<LifecycleTopic>,
     pub metrics: Arc<Metrics>,
     pub redis: Condition,
     pub standing: watch::Sender<Standing>,
@@ -68,6 +69,7 @@ impl Shared {
             member: shard::member_name(),
             store: parts.store,
             dead_letters: parts.dead_letters,
+            lifecycle: parts.lifecycle,
             metrics: parts.metrics,
             redis: parts.redis,
             standing: parts.standing,

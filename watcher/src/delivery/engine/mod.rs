@@ -44,6 +44,7 @@ pub use catch_up::PageRequest;
 pub use initial::Search;
 pub use moment::Moment;
 pub use pod::Origin;
+pub use report::Announcement;
 pub use request::{Request, Ticket};
 
 use self::{
@@ -104,7 +105,7 @@ pub struct Engine {
     pod_ids: HashMap<Arc<Origin>, PodId>,
     queued: Meter,
     burials: VecDeque<burial::Burial>,
-    announcements: VecDeque<report::Announcement>,
+    announcements: VecDeque<Announcement>,
     upkeep: Upkeep,
 
     deadlines: BTreeSet<(Moment, SubId)>,

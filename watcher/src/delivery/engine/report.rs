@@ -105,7 +105,12 @@ impl Engine {
         self.signals.push_back(Signal::Announcement);
     }
 
-    pub fn poll_announcement(&mut self) -> Option<Announcement> {
+    /// The next lifecycle event, if the caller wants it now.
+    pub fn poll_announcement(
+        &mut self,
+        is_wanted: impl FnOnce(&Announcement) -> bool,
+    ) -> Option<Announcement> {
+        self.announcements.front().filter(|next| is_wanted(next))?;
         self.announcements.pop_front()
     }
 }

@@ -1,0 +1,50 @@
+//! Publishes lifecycle events. Delivery never waits for them.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::shared::Shared;
+use crate::{delivery::engine::Announcement, source::Outlet, telemetry::Throttle};
+
+const AT_ONCE: usize = 256;
+
+/// Where lifecycle events go.
+pub struct LifecycleTopic {
+    pub outlet: Outlet,
+    pub name: String,
+}
+
+/// Returns once `finish` is cancelled and nothing is left.
+pub async fn announce(shared: Arc<Shared>, finish: CancellationToken) {
+    let (Some(topic), reminder) = (&shared.lifecycle, Throttle::default()) else {
+        return;
+    };
+    let publish = async |Announcement { key, json }| {
+        while let Err(error) = topic.outlet.publish(&topic.name, &key, &json).await {
+            if reminder.allows() {
+                warn!("cannot publish to {}: {error:#}; retrying", topic.name);
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    loop {
+        // Two events of one subscription never travel together, or they could swap places.
+        let mut keys = HashSet::new();
+        let mut joins = |next: &Announcement| keys.len() < AT_ONCE && keys.insert(next.key.clone());
+        let wave: Vec<_> = shared.with(|engine, _| {
+            std::iter::from_fn(|| engine.poll_announcement(&mut joins)).collect()
+        });
+        if !wave.is_empty() {
+            join_all(wave.into_iter().map(|announcement| publish(announcement))).await;
+        } else if finish.is_cancelled() {
+            return;
+        } else {
+            finish
+                .run_until_cancelled(shared.wakers.announcements.notified())
+                .await;
+        }
+    }
+}
