@@ -4,7 +4,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
-import { type BrowserContext, expect, type Page, test as base } from "@playwright/test";
+import { type BrowserContext, expect, type Page, type Route, test as base } from "@playwright/test";
 import { build, preview } from "vite";
 
 import { freePort } from "../../e2e/gateway/processes";
@@ -66,9 +66,10 @@ export const card = (tab: Page, id: string) => tab.getByRole("article", { name: 
 
 export const messages = (tab: Page) => tab.getByRole("list", { name: "Feed" }).locator("p");
 
-/** Fails every request whose body matches, as a network would. */
-export async function block(context: BrowserContext, operation: RegExp): Promise<void> {
-  await context.route("**/graphql", (route) =>
-    operation.test(route.request().postData() ?? "") ? route.abort() : route.fallback(),
-  );
+/** Fails every request whose body matches, as a network would, until the function it returns is called. */
+export async function block(context: BrowserContext, operation: RegExp) {
+  const handler = (route: Route) =>
+    operation.test(route.request().postData() ?? "") ? route.abort() : route.fallback();
+  await context.route("**/graphql", handler);
+  return () => context.unroute("**/graphql", handler);
 }

@@ -1,4 +1,4 @@
-import { expect, messages, test } from "./fixtures";
+import { block, expect, messages, test } from "./fixtures";
 
 test("notifications sent while the page is closed appear once each", async ({
   open,
@@ -40,4 +40,20 @@ test("markup in a message shows as text", async ({ open }) => {
   await tab.keyboard.press("Enter");
   await expect(messages(tab)).toHaveText([markup]);
   await expect(tab.locator("main img, main b")).toHaveCount(0);
+});
+
+test("another user has another feed", async ({ open, backend, context }) => {
+  await backend.notify("for demo");
+  await backend.notify("stored", "other");
+  const tab = await open("notifications");
+  const unblock = await block(context, /query Feed/);
+  await tab.getByLabel("User").fill("other");
+  await tab.keyboard.press("Enter");
+  await expect(tab.getByRole("alert")).toContainText("could not be loaded");
+  await expect(messages(tab)).toHaveCount(0);
+
+  await unblock();
+  await expect(tab.getByRole("status")).toHaveText("Live");
+  await backend.notify("live", "other");
+  await expect(messages(tab)).toHaveText(["live", "stored"]);
 });

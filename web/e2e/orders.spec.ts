@@ -41,13 +41,13 @@ test("orders are polled while the stream is down, and it can be tried again", as
   backend,
   context,
 }) => {
-  await block(context, /subscription /);
+  const unblock = await block(context, /subscription /);
   const tab = await open("orders", "Offline");
   await expect(card(tab, await backend.placeOrder())).toBeVisible();
 
-  await expect(tab.getByRole("alert")).toContainText("Live updates cannot be reached");
+  await expect(tab.getByRole("alert")).toContainText("Live updates are paused");
   await tab.getByRole("button", { name: "Try again" }).click();
   await expect(tab.getByRole("status")).not.toHaveText("Offline");
-  await context.unrouteAll();
+  await unblock();
   await expect(tab.getByRole("status")).toHaveText("Live");
 });

@@ -17,7 +17,7 @@ test("a silent user's tasks are released", async ({ open, backend }) => {
   await expect(tab.locator("[data-change=FORCE_LOGOUT]")).toHaveText([
     /releasing “Count the mugs”/,
   ]);
-  await expect(tab.getByRole("list", { name: "Online" })).toBeEmpty();
+  await expect(tab.getByText("Nobody.")).toBeVisible();
 
   await tab.getByRole("button", { name: "Sign in again" }).click();
   await expect(tab.getByRole("list", { name: "Online" })).toHaveText("demo");

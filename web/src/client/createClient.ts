@@ -15,5 +15,7 @@ export function createClient(): ApolloClient {
     cache: new InMemoryCache({ typePolicies: orderPolicies }),
     // A refetch that joined a query already under way could get a snapshot older than its cursor.
     queryDeduplication: false,
+    // Or every poll and refetch would take an error off the page until it failed again.
+    defaultOptions: { watchQuery: { notifyOnNetworkStatusChange: false } },
   });
 }

@@ -1,5 +1,5 @@
 import { ApolloLink, HttpLink, ServerError } from "@apollo/client";
-import { tap } from "rxjs";
+import { catchError } from "rxjs";
 
 import { isTransient, type StreamContext } from "../resumable";
 import type { Endpoints } from "./Endpoints";
@@ -27,10 +27,12 @@ export function httpLink(endpoints: Endpoints): ApolloLink {
       },
     });
     return link.request(operation, forward).pipe(
-      tap({
-        error(error) {
-          if (isTransient(error)) endpoints.failed(uri);
-        },
+      catchError((error: unknown) => {
+        if (isTransient(error)) endpoints.failed(uri);
+        // Each browser words a network error in its own way, and none for users.
+        throw error instanceof TypeError
+          ? new Error("The connection to the router failed.", { cause: error })
+          : error;
       }),
     );
   });

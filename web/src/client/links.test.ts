@@ -68,7 +68,7 @@ test.each([
 
 test("a query is tried five times, and each failure is reported", async () => {
   fetchMock.mockImplementation(refused);
-  expect(await outcome(newClient().query(QUERY))).toBe("Failed to fetch");
+  expect(await outcome(newClient().query(QUERY))).toBe("The connection to the router failed.");
   expect(asked()).toEqual(["/a", "/b", "/a", "/b", "/a"]);
   expect(report).toHaveBeenCalledTimes(5);
 });

@@ -59,7 +59,7 @@ export const OrderCard = memo(function OrderCard({ order }: { order: Order }) {
           </>
         )}
       </footer>
-      <Problem title="The update failed" error={error} />
+      <Problem title="The order may not have changed" error={error} />
     </article>
   );
 });

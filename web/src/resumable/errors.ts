@@ -30,6 +30,7 @@ const REMEDIES = new Map<unknown, Remedy>([
   ["GRAPHQL_PARSE_FAILED", "stop"],
   ["GRAPHQL_VALIDATION_FAILED", "stop"],
   ["OPERATION_NEEDS_PLANNER", "stop"],
+  ["OPERATION_TOO_COMPLEX", "stop"],
   ["BAD_USER_INPUT", "stop"],
   ["UNAUTHENTICATED", "stop"],
   ["FORBIDDEN", "stop"],

@@ -243,7 +243,12 @@ test.each([
 test.each([
   "SUBSCRIPTION_REVOKED",
   "SUBSCRIPTION_REJECTED",
+  "GRAPHQL_PARSE_FAILED",
   "GRAPHQL_VALIDATION_FAILED",
+  "OPERATION_NEEDS_PLANNER",
+  "OPERATION_TOO_COMPLEX",
+  "BAD_USER_INPUT",
+  "UNAUTHENTICATED",
   "FORBIDDEN",
 ])("%s stops until the caller retries", async (code) => {
   const tab = await liveTab();

@@ -64,7 +64,7 @@ export function TasksPage({ userId, lastBeat }: { userId: string; lastBeat: RefO
         />
       }
     >
-      <Problem title="Adding the task failed" error={creation.error} />
+      <Problem title="The task may not have been added" error={creation.error} />
       {presence === "signedOut" && (
         <div className="notice" role="alert">
           <p>

@@ -15,7 +15,7 @@ const STATUS_LABELS: Record<StreamStatus, string> = {
 
 const TROUBLE: Partial<Record<StreamStatus, string>> = {
   failed: "Live updates have stopped",
-  offline: "Live updates cannot be reached",
+  offline: "Live updates are paused",
 };
 
 interface Props {
@@ -36,9 +36,11 @@ export function Page({ title, summary, streams, query, actions, children }: Prop
   );
   const streamError = streams.find((stream) => stream.status === status && stream.error)?.error;
   const trouble = TROUBLE[status];
+  // Once there is data the streams answer for it, and a poll that failed is no news.
+  const loadError = query.data ? undefined : query.error;
   const retry = () => {
     streams.filter((stream) => stream.status !== "live").forEach((stream) => stream.retry());
-    if (query.error) void query.refetch();
+    if (loadError) void query.refetch();
   };
 
   return (
@@ -53,8 +55,8 @@ export function Page({ title, summary, streams, query, actions, children }: Prop
         </div>
         <div className="actions">{actions}</div>
       </div>
-      {query.error && !trouble ? (
-        <Problem title={`${title} could not be loaded`} error={query.error} onRetry={retry} />
+      {loadError && !trouble ? (
+        <Problem title={`${title} could not be loaded`} error={loadError} onRetry={retry} />
       ) : (
         <Problem
           title={trouble ?? "An update could not be read"}
@@ -62,11 +64,18 @@ export function Page({ title, summary, streams, query, actions, children }: Prop
           onRetry={trouble ? retry : undefined}
         />
       )}
-      {query.data
-        ? children
-        : !query.error &&
-          !trouble && <div className="skeleton" role="progressbar" aria-label="Loading" />}
+      {query.data ? children : !loadError && !trouble && <Skeleton />}
     </>
+  );
+}
+
+function Skeleton() {
+  return (
+    <div className="skeleton" role="progressbar" aria-label="Loading">
+      <div className="card" />
+      <div className="card" />
+      <div className="card" />
+    </div>
   );
 }
 
