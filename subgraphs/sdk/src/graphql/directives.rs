@@ -27,6 +27,7 @@ mod defined {
     pub fn watch(
         topics: Vec<String>,
         #[graphql(default_with = "Some(\"default\".to_owned())")] source: Option<String>,
+        #[graphql(default_with = "Some(false)")] initial: Option<bool>,
     ) {
     }
 
@@ -71,7 +72,7 @@ directive! {
     /// `@watch(topics:)`: the topics that feed a subscription field.
     watch is watch,
     fn apply<const N: usize>(topics: [&str; N]) -> Invocation {
-        defined::watch::apply(topics.map(str::to_owned).into(), None)
+        watching(&topics, None, None)
     }
 }
 
@@ -79,7 +80,23 @@ directive! {
     /// `@watch(topics:, source:)`: the same, on a named `--source`.
     watch_source is watch,
     fn apply<const N: usize>(source: &str, topics: [&str; N]) -> Invocation {
-        defined::watch::apply(topics.map(str::to_owned).into(), Some(source.to_owned()))
+        watching(&topics, Some(source), None)
+    }
+}
+
+directive! {
+    /// `@watch(topics:, initial: true)`: a subscriber starts with the latest event that matches.
+    watch_initial is watch,
+    fn apply<const N: usize>(topics: [&str; N]) -> Invocation {
+        watching(&topics, None, Some(true))
+    }
+}
+
+directive! {
+    /// `@watch(topics:, source:, initial: true)`: the same, on a named `--source`.
+    watch_source_initial is watch,
+    fn apply<const N: usize>(source: &str, topics: [&str; N]) -> Invocation {
+        watching(&topics, Some(source), Some(true))
     }
 }
 
@@ -121,6 +138,11 @@ directive! {
     fn apply(path: &str) -> Invocation {
         defined::from::apply(path.to_owned())
     }
+}
+
+fn watching(topics: &[&str], source: Option<&str>, initial: Option<bool>) -> Invocation {
+    let topics = topics.iter().map(|&topic| topic.to_owned()).collect();
+    defined::watch::apply(topics, source.map(str::to_owned), initial)
 }
 
 fn aimed_at(argument: &str, mut directive: Invocation) -> Invocation {

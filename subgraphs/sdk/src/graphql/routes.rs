@@ -58,7 +58,11 @@ where
 
     match root_fields {
         None if body.is_callback() => Err(invalid("the request names no subscription to run")),
-        None => Ok(Json(schema.execute(request).await).into_response()),
+        None => {
+            let mut response = schema.execute(request).await;
+            response.errors.iter_mut().for_each(add_refusal_code);
+            Ok(Json(response).into_response())
+        }
         Some(1) => {
             // Before any resolver runs for a request that cannot be served.
             body.callback()?;
@@ -89,6 +93,13 @@ fn refusal(error: &ServerError) -> Refusal {
             "SUBSCRIPTION_REFUSED",
             &error.message,
         ),
+    }
+}
+
+/// Lets a query share its authorization code with a subscription.
+fn add_refusal_code(error: &mut ServerError) {
+    if let Some(code) = error.source::<Refusal>().map(|it| it.code().to_owned()) {
+        error.extensions.get_or_insert_default().set("code", code);
     }
 }
 

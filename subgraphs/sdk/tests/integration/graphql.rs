@@ -47,10 +47,12 @@ impl Subscription {
         accept(ctx, Grant::default().force_match("to", user))
     }
 
+    #[graphql(directive = watch_initial::apply(["a"]))]
     async fn open(&self, ctx: &Context<'_>) -> Result<Events<Message>> {
         accept(ctx, Grant::default())
     }
 
+    #[graphql(directive = watch_source_initial::apply("eu", ["a"]))]
     async fn closed(&self) -> Result<Events<Message>> {
         Err("not today".into())
     }
@@ -69,7 +71,7 @@ async fn post(world: &World, body: &Value, user: Option<&str>) -> (u16, Value) {
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let mut request = client.post(format!("{origin}/graphql")).json(body);
     if let Some(user) = user {
-        request = request.header("x-user", user);
+        request = request.header("x-user", user).header("X-Request-ID", "r-1");
     }
     let response = request.send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap())
@@ -81,7 +83,9 @@ fn the_sdl_has_each_directive_in_its_place() {
     for expected in [
         r#"inbox(room: ID @match(path: "room.id"), since: String @after): Message! @watch(topics: ["a", "b"], source: "eu")"#,
         r#"text: String! @from(path: "body.text")"#,
-        r#"directive @watch(topics: [String!]!, source: String = "default") on FIELD_DEFINITION"#,
+        r#"open: Message! @watch(topics: ["a"], initial: true)"#,
+        r#"closed: Message! @watch(topics: ["a"], source: "eu", initial: true)"#,
+        r#"directive @watch(topics: [String!]!, source: String = "default", initial: Boolean = false) on FIELD_DEFINITION"#,
         "directive @match(path: String!) on ARGUMENT_DEFINITION",
     ] {
         assert!(sdl.contains(expected), "no {expected} in {sdl}");
@@ -106,6 +110,7 @@ async fn the_resolver_authorizes_however_its_field_is_selected() {
         assert_eq!(answer, (200, json!({ "data": null })), "{query}");
         let record = world.record().await;
         assert_eq!(record.query, query);
+        assert_eq!(record.request_id.unwrap(), "r-1");
         assert_eq!(record.forced_match.unwrap(), r#"{"to":"ada"}"#);
     }
 }

@@ -4,6 +4,7 @@
 
 mod graphql;
 mod registering;
+mod vectors;
 
 use std::{
     collections::VecDeque,
