@@ -6,6 +6,8 @@ use example_service::{Cursors, Event, Store, now};
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
+use crate::caller::Caller;
+
 pub const TOPIC: &str = "notifications.system";
 const MAX_PAGE: usize = 500;
 
@@ -13,7 +15,7 @@ const MAX_PAGE: usize = 500;
 #[serde(rename_all = "camelCase")]
 pub struct Notification {
     id: ID,
-    user_id: ID,
+    pub user_id: ID,
     r#type: NotificationType,
     message: String,
     pub read: bool,
@@ -43,8 +45,10 @@ pub struct Order {
 #[ComplexObject]
 impl Order {
     async fn notifications(&self, ctx: &Context<'_>) -> async_graphql::Result<Vec<Notification>> {
-        let store = ctx.data::<Store>()?;
-        Ok(store.page(&self.list(), None, MAX_PAGE).await?.items)
+        let (caller, store) = (Caller::of(ctx)?, ctx.data::<Store>()?);
+        let mut all: Vec<Notification> = store.page(&self.list(), None, MAX_PAGE).await?.items;
+        all.retain(|notification| caller.acts_for(&notification.user_id));
+        Ok(all)
     }
 }
 

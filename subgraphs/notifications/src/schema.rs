@@ -3,14 +3,17 @@
 use async_graphql::{Context, ID, Object, Result, Subscription};
 use example_service::Store;
 use watcher_subgraph::{
-    Grant, Registrar,
+    Registrar,
     graphql::{
         Events, accept,
         directives::{after_argument, cursor, match_argument, watch},
     },
 };
 
-use crate::model::{Notification, NotificationType, Order, TOPIC, user_list};
+use crate::{
+    caller::Caller,
+    model::{Notification, NotificationType, Order, TOPIC, user_list},
+};
 
 pub struct Query;
 
@@ -23,6 +26,7 @@ impl Query {
         user_id: ID,
         #[graphql(default = 50, validator(minimum = 1, maximum = 500))] limit: usize,
     ) -> Result<Vec<Notification>> {
+        Caller::of(ctx)?.require(&user_id)?;
         let store = ctx.data::<Store>()?;
         Ok(store.page(&user_list(&user_id), None, limit).await?.items)
     }
@@ -30,12 +34,15 @@ impl Query {
     /// Take this before a query and subscribe `after` it, and no event falls in between.
     #[graphql(directive = cursor::apply())]
     async fn notifications_cursor(&self, ctx: &Context<'_>) -> Result<String> {
+        Caller::of(ctx)?;
         Ok(ctx.data::<Registrar>()?.head().await?)
     }
 
     #[graphql(entity)]
     async fn notification_entity(&self, ctx: &Context<'_>, id: ID) -> Result<Option<Notification>> {
-        Ok(ctx.data::<Store>()?.get(&id).await?)
+        let caller = Caller::of(ctx)?;
+        let found: Option<Notification> = ctx.data::<Store>()?.get(&id).await?;
+        Ok(found.filter(|notification| caller.acts_for(&notification.user_id)))
     }
 
     #[graphql(entity)]
@@ -49,12 +56,16 @@ pub struct Mutation;
 #[Object]
 impl Mutation {
     async fn mark_notification_read(&self, ctx: &Context<'_>, id: ID) -> Result<Notification> {
+        // One answer for both, so that nobody learns which ids another user has.
+        const UNKNOWN: &str = "there is no such notification";
+        let caller = Caller::of(ctx)?;
         let mark = |notification: &mut Notification| {
+            anyhow::ensure!(caller.acts_for(&notification.user_id), UNKNOWN);
             notification.read = true;
             Ok(None)
         };
         let notification = ctx.data::<Store>()?.update(&id, mark).await?;
-        notification.ok_or_else(|| "there is no such notification".into())
+        notification.ok_or_else(|| UNKNOWN.into())
     }
 
     async fn send_notification(
@@ -64,6 +75,7 @@ impl Mutation {
         r#type: NotificationType,
         #[graphql(validator(min_length = 1, chars_max_length = 10_000))] message: String,
     ) -> Result<Notification> {
+        Caller::of(ctx)?.require(&user_id)?;
         let notification = Notification::new(user_id, r#type, message);
         notification.send(ctx.data()?).await?;
         Ok(notification)
@@ -72,7 +84,7 @@ impl Mutation {
 
 pub struct Subscription;
 
-// The watcher reads the arguments. A real service would force `userId` from the caller's token.
+// The watcher reads `after`.
 #[allow(unused_variables)]
 #[Subscription]
 impl Subscription {
@@ -87,6 +99,8 @@ impl Subscription {
         user_id: ID,
         after: Option<String>,
     ) -> Result<Events<Notification>> {
-        accept(ctx, Grant::default())
+        let caller = Caller::of(ctx)?;
+        caller.require(&user_id)?;
+        accept(ctx, caller.grant())
     }
 }

@@ -5,7 +5,7 @@ use std::{io::IsTerminal, net::SocketAddr};
 use anyhow::{Context, Result};
 use async_graphql::{ObjectType, Schema, SubscriptionType};
 use axum::routing::get;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use example_broker::Publisher;
 use tokio::{
     net::TcpListener,
@@ -46,6 +46,9 @@ struct Flags {
     print_schema: bool,
 }
 
+#[derive(Args)]
+struct NoMoreFlags;
+
 /// A configured subgraph that is not serving yet.
 pub struct Service {
     /// The connection to `--redis`.
@@ -61,9 +64,18 @@ pub struct Service {
 impl Service {
     /// Reads the command line of the subgraph `name`, and sets up logging.
     pub fn from_flags(name: &'static str, default_listen: &'static str) -> Result<Self> {
-        let command = Flags::command().name(name);
+        Ok(Self::with_own_flags::<NoMoreFlags>(name, default_listen)?.0)
+    }
+
+    /// The same, for a subgraph that adds the flags `A`.
+    pub fn with_own_flags<A: Args>(
+        name: &'static str,
+        default_listen: &'static str,
+    ) -> Result<(Self, A)> {
+        let command = A::augment_args(Flags::command().name(name));
         let command = command.mut_arg("listen", |flag| flag.default_value(default_listen));
-        let flags = Flags::from_arg_matches(&command.get_matches())?;
+        let matches = command.get_matches();
+        let flags = Flags::from_arg_matches(&matches)?;
         tracing_subscriber::fmt()
             .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
             .with_ansi(std::io::stderr().is_terminal())
@@ -75,13 +87,14 @@ impl Service {
         let redis = Redis::new(&url);
         let prefix = flags.redis_prefix.as_deref().unwrap_or_default();
         let allow = AllowList::new(flags.allow_callback.clone());
-        Ok(Self {
+        let service = Self {
             registrar: Registrar::new(redis.clone(), Keyspace::new(prefix, name)?, allow)?,
             store: Store::new(redis.clone(), prefix, name),
             broker: flags.broker.as_ref().unwrap_or(&flags.redis).clone(),
             redis,
             flags,
-        })
+        };
+        Ok((service, A::from_arg_matches(&matches)?))
     }
 
     /// Serves `schema`, publishes the store's events and runs `background`, until SIGTERM or Ctrl-C.
