@@ -11,6 +11,8 @@ fi
 need shellcheck
 need_node_modules e2e
 need_node_modules web
+need_node_modules subgraphs/node
+need_venv sdks "$ROOT/subgraphs/python/requirements-dev.txt"
 need_venv lint "$ROOT/scripts/lint-requirements.txt" "$ROOT/subgraphs/worker/requirements.txt"
 cd "$ROOT" || exit
 
@@ -18,8 +20,11 @@ step . cargo fmt --all --check
 step . cargo clippy --workspace --locked --all-targets -- --deny warnings
 step . shellcheck --external-sources dev .ci/run scripts/*.sh scripts/*/*.sh
 step e2e npm run lint
+step e2e npx tsc --project ../loadtest/k6
 step web npm run lint
+step subgraphs/node npm run lint
 step . "$STATE/lint/bin/ruff" check subgraphs
 step . "$STATE/lint/bin/ruff" format --check subgraphs
 step . "$STATE/lint/bin/mypy" --strict subgraphs/worker
+step subgraphs/python "$STATE/lint/bin/mypy" --strict --python-executable "$STATE/sdks/bin/python" src example tests
 finish

@@ -31,6 +31,8 @@ need_postgres
 need_venv formats "$ROOT/e2e/formats/requirements.txt"
 need_node_modules e2e
 need_node_modules web
+need_node_modules subgraphs/node
+need_venv sdks "$ROOT/subgraphs/python/requirements-dev.txt"
 need_venv worker "$ROOT/subgraphs/worker/requirements.txt"
 build
 

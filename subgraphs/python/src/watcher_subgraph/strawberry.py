@@ -1,0 +1,129 @@
+"""Watcher's directives for a Strawberry schema, and its resolvers as the place to authorize.
+
+A subscription's resolver runs once, after validation and permissions, and only decides: it returns
+`accept(grant)`, or raises.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from contextvars import ContextVar
+from typing import Any
+
+import strawberry
+from graphql import GraphQLError, OperationType, get_operation_ast, parse
+from strawberry.schema_directive import Location
+
+from ._grant import Grant
+from ._refusal import Refusal
+from ._request import SubscribeRequest, is_callback
+
+__all__ = ["After", "Cursor", "From", "Match", "Watch", "accept", "authorize", "is_subscription"]
+
+# A resolver that is still a generator of its own events might otherwise never answer.
+_RESOLVER_TIMEOUT_SECONDS = 10
+_UNDECIDED = "Watcher does not deliver this field: its resolver did not return accept()"
+
+
+@strawberry.schema_directive(name="watch", locations=[Location.FIELD_DEFINITION])
+class Watch:
+    """The topics that feed a subscription field."""
+
+    topics: list[str]
+    source: str | None = "default"
+    initial: bool | None = False
+
+
+@strawberry.schema_directive(name="match", locations=[Location.ARGUMENT_DEFINITION])
+class Match:
+    """Events must have this argument's value at `path`."""
+
+    path: str
+
+
+@strawberry.schema_directive(name="after", locations=[Location.ARGUMENT_DEFINITION])
+class After:
+    """This argument is the cursor to resume from."""
+
+
+@strawberry.schema_directive(name="cursor", locations=[Location.FIELD_DEFINITION])
+class Cursor:
+    """The event's cursor, or its predecessor's. On a Query field, the log's head."""
+
+    previous: bool | None = False
+
+
+@strawberry.schema_directive(name="from", locations=[Location.FIELD_DEFINITION])
+class From:
+    """Where in the event the field's value is."""
+
+    path: str
+
+
+def is_subscription(body: object) -> bool:
+    """Whether a request's JSON body is for `authorize`, and not for Strawberry's own view."""
+    if is_callback(body):
+        return True
+    # The first test spares most queries a second parse.
+    if not isinstance(body, dict) or "subscription" not in str(body.get("query")):
+        return False
+    try:
+        operation = get_operation_ast(parse(str(body["query"])), body.get("operationName") or None)
+    except (GraphQLError, RecursionError):
+        return False
+    return operation is not None and operation.operation == OperationType.SUBSCRIPTION
+
+
+# A list, so that a resolver which runs in a copy of the context can still add to it.
+_grants: ContextVar[list[Grant]] = ContextVar("grants")
+
+
+def accept(grant: Grant | None = None) -> AsyncGenerator[Any, None]:
+    """Returned by a subscription's resolver, it allows the subscription on these terms."""
+    grants = _grants.get(None)
+    if grants is None:
+        message = "subscriptions are served by HTTP callback: subscribe through a router"
+        raise Refusal(400, "CALLBACK_REQUIRED", message)
+    grants.append(grant or Grant())
+    return _no_events()
+
+
+async def _no_events() -> AsyncGenerator[Any, None]:
+    return
+    yield
+
+
+async def authorize(
+    schema: strawberry.Schema, request: SubscribeRequest, context: object = None
+) -> Grant:
+    """Validates the operation and runs its resolver. Returns its grant, or raises a `Refusal`."""
+    grants: list[Grant] = []
+    token = _grants.set(grants)
+    try:
+        async with asyncio.timeout(_RESOLVER_TIMEOUT_SECONDS):
+            results = await schema.subscribe(
+                request.query, request.variables, context, operation_name=request.operation_name
+            )
+            async with aclosing(results):
+                first = await anext(results, None)
+    except TimeoutError:
+        raise _invalid(_UNDECIDED) from None
+    finally:
+        _grants.reset(token)
+    if first and first.errors:
+        raise _refusal(first.errors[0])
+    if first or len(grants) != 1:
+        raise _invalid(_UNDECIDED)
+    return grants[0]
+
+
+def _refusal(error: GraphQLError) -> Refusal:
+    if isinstance(error.original_error, Refusal):
+        return error.original_error
+    if error.path:
+        return Refusal(400, "SUBSCRIPTION_REFUSED", error.message)
+    return _invalid(error.message)
+
+
+def _invalid(message: str) -> Refusal:
+    return Refusal(400, "GRAPHQL_VALIDATION_FAILED", message)

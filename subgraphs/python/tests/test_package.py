@@ -1,0 +1,101 @@
+"""What is the Python package's own, beyond the contract. e2e/sdks/python.test.ts runs it."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator
+from datetime import UTC, datetime
+from unittest import IsolatedAsyncioTestCase
+from unittest.mock import patch
+
+import strawberry
+from redis.asyncio import Redis
+
+from watcher_subgraph import AllowList, Grant, Refusal, Registrar, SubscribeRequest
+from watcher_subgraph.strawberry import From, Watch, accept, authorize
+
+CALLBACK = {"subscriptionId": "1", "verifier": "hunter2", "callbackUrl": "unused"}
+
+
+class Never(strawberry.BasePermission):
+    def has_permission(self, source: object, info: strawberry.Info, **kwargs: object) -> bool:
+        return False
+
+
+@strawberry.type
+class Query:
+    up: bool
+
+
+@strawberry.type
+class Subscription:
+    @strawberry.subscription(
+        directives=[Watch(topics=["a"], source="eu", initial=True), From(path="body")]
+    )
+    async def inbox(self, user: str) -> AsyncGenerator[int, None]:
+        await asyncio.sleep(0)
+        return accept(Grant(match={"to": user}))
+
+    @strawberry.subscription(permission_classes=[Never])
+    async def guarded(self) -> AsyncGenerator[int, None]:
+        return accept()
+
+    @strawberry.subscription
+    async def own_stream(self) -> AsyncGenerator[int, None]:
+        yield 1
+
+    @strawberry.subscription
+    async def silent_stream(self) -> AsyncGenerator[int, None]:
+        yield await asyncio.Future[int]()
+
+
+schema = strawberry.federation.Schema(Query, subscription=Subscription)
+
+
+def request(query: str, **rest: object) -> SubscribeRequest:
+    body = {"query": query, "extensions": {"subscription": CALLBACK}, **rest}
+    return SubscribeRequest.parse(body)
+
+
+class PackageTest(IsolatedAsyncioTestCase):
+    def test_a_federated_sdl_has_the_directives(self) -> None:
+        applied = '@watch(topics: ["a"], source: "eu", initial: true) @from(path: "body")'
+        self.assertIn(applied, str(schema))
+
+    async def test_concurrent_requests_keep_their_own_grants(self) -> None:
+        requests = [request(f'subscription {{ inbox(user: "{user}") }}') for user in "abc"]
+        grants = await asyncio.gather(*(authorize(schema, each) for each in requests))
+        self.assertEqual([grant.match["to"] for grant in grants], list("abc"))
+
+    @patch("watcher_subgraph.strawberry._RESOLVER_TIMEOUT_SECONDS", 1)
+    async def test_only_accept_grants(self) -> None:
+        for field, code in [
+            ("guarded", "SUBSCRIPTION_REFUSED"),
+            ("ownStream", "GRAPHQL_VALIDATION_FAILED"),
+            ("silentStream", "GRAPHQL_VALIDATION_FAILED"),
+        ]:
+            with self.subTest(field), self.assertRaises(Refusal) as raised:
+                await authorize(schema, request(f"subscription {{ {field} }}"))
+            self.assertEqual(raised.exception.code, code)
+
+    async def test_what_python_parses_but_is_not_json_is_refused(self) -> None:
+        registrar = Registrar(Redis.from_url(os.environ["REDIS_URL"]), "chat")
+        self.addAsyncCleanup(registrar.aclose)
+        bodies: list[dict[str, object]] = [
+            {"variables": {"a": float("nan")}},
+            {"variables": {"a": "\ud800"}},
+            {"variables": []},
+            {"operationName": "\ud800"},
+        ]
+        for rest in bodies:
+            with self.assertRaises(Refusal) as raised:
+                await registrar.register(request("subscription { a }", **rest))
+            self.assertEqual(raised.exception.code, "BAD_REQUEST")
+
+    def test_slips_that_would_loosen_a_rule_are_errors(self) -> None:
+        with self.assertRaisesRegex(ValueError, "time zone"):
+            Grant(expires_at=datetime.now(UTC).replace(tzinfo=None))
+        with self.assertRaisesRegex(TypeError, "as a list"):
+            AllowList("router-*")
+
+    def test_the_verifier_is_not_printed(self) -> None:
+        self.assertNotIn("hunter2", repr(request("subscription { a }")))
