@@ -1,5 +1,6 @@
 //! Private loopback servers and child processes for tests and load runs. Each stops when dropped.
 
+mod flags;
 mod kafka;
 mod postgres;
 mod process;
@@ -7,6 +8,7 @@ mod redis;
 mod redis_topologies;
 mod wait;
 
+pub use flags::check_flags_page;
 pub use kafka::KafkaServer;
 pub use postgres::PostgresServer;
 pub use process::{Process, free_port};

@@ -160,3 +160,9 @@ async fn counters_start_at_zero_and_requests_are_timed() {
     let text = response.unwrap().text().await.unwrap();
     assert!(text.contains("\nprocess_start_time_seconds 1"), "{text}");
 }
+
+#[test]
+fn the_page_of_variables_is_current() {
+    let command = <watcher_router::Config as clap::CommandFactory>::command();
+    watcher_testkit::check_flags_page("watcher-router", &command).unwrap();
+}

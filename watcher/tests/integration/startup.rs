@@ -128,3 +128,10 @@ async fn logs_can_be_json_and_every_metric_is_named_and_described() {
             .any(|line| line["level"] == "WARN" && line["topic"] == "orders")
     );
 }
+
+#[test]
+fn the_page_of_variables_is_current() {
+    let cli = <watcher::Cli as clap::CommandFactory>::command();
+    let run = cli.find_subcommand("run").unwrap();
+    watcher_testkit::check_flags_page("watcher run", run).unwrap();
+}
