@@ -28,3 +28,4 @@ mod registration;
 mod resume;
 mod startup;
 mod stored_format;
+mod traces;
