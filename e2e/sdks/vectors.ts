@@ -39,7 +39,8 @@ export function readVectors(port: number): Vectors {
   const { defaults } = vectors;
   const registrations = vectors.registrations.map((changes) => {
     const subscription = overlay(defaults.subscription, changes.subscription);
-    const request = overlay({ ...defaults.request, extensions: { subscription } }, changes.request);
+    const base: Fields = { ...defaults.request, extensions: { subscription } };
+    const request = overlay(base, changes.request);
     return { ...defaults, ...changes, request, record: overlay(defaults.record, changes.record) };
   });
   return { ...vectors, registrations };
