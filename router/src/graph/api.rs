@@ -11,7 +11,7 @@ use apollo_compiler::{
     validation::Valid,
 };
 
-use super::features::{Features, is_access_rule};
+use super::features::Features;
 
 pub fn derive(mut schema: Schema, features: &Features) -> Result<Valid<Schema>> {
     let internal = |name: &str| features.type_prefixes.iter().any(|p| name.starts_with(p));
@@ -27,7 +27,7 @@ pub fn derive(mut schema: Schema, features: &Features) -> Result<Valid<Schema>> 
         filter.clean_type(ty);
     }
     for name in &filter.removed_directives {
-        if is_access_rule(name, schema.directive_definitions.contains_key(name)) {
+        if features.is_access_rule(name, schema.directive_definitions.contains_key(name)) {
             bail!("it uses @{name}, a security feature that this router does not enforce");
         }
     }

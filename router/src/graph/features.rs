@@ -14,6 +14,8 @@ pub struct Features {
     pub inaccessible: String,
     /// Types whose names start with one of these belong to a specification, not to the API.
     pub type_prefixes: Vec<String>,
+    /// What federation's access rules are called here, if the schema links federation.
+    access_rules: Vec<String>,
 }
 
 impl Features {
@@ -26,6 +28,7 @@ impl Features {
         let mut features = Self {
             inaccessible: "inaccessible".into(),
             type_prefixes: Vec::new(),
+            access_rules: Vec::new(),
         };
         for link in directives.get_all("link") {
             let argument = |name| link.specified_argument_by_name(name);
@@ -37,10 +40,12 @@ impl Features {
                 .and_then(|name| name.as_str())
                 .unwrap_or(name);
             let purpose = argument("for").and_then(|purpose| purpose.as_enum());
+            let imports_rule = ACCESS_RULES
+                .iter()
+                .any(|rule| imported_as(link, rule).is_some());
+            // Subgraph libraries import federation's directives whether or not they are used.
             let restricts = ACCESS_RULES.contains(&name)
-                || ACCESS_RULES
-                    .iter()
-                    .any(|rule| imported_as(link, rule).is_some())
+                || (imports_rule && name != "federation")
                 || purpose.is_some_and(|purpose| purpose == "SECURITY");
             match name {
                 "inaccessible" => {
@@ -50,8 +55,14 @@ impl Features {
                     bail!("it uses a security feature of {url}, which this router does not enforce")
                 }
                 "federation" => {
-                    features.inaccessible = imported_as(link, "inaccessible")
-                        .map_or_else(|| format!("{prefix}__inaccessible"), Into::into);
+                    let local_name = |directive: &str| {
+                        imported_as(link, directive)
+                            .map_or_else(|| format!("{prefix}__{directive}"), Into::into)
+                    };
+                    features.inaccessible = local_name("inaccessible");
+                    features
+                        .access_rules
+                        .extend(ACCESS_RULES.iter().copied().map(local_name));
                 }
                 "join" => ensure!(prefix == name, "it renames {url}, which is not supported"),
                 _ => ensure!(purpose.is_none(), "it needs {url}, which this router lacks"),
@@ -60,13 +71,14 @@ impl Features {
         }
         Ok(features)
     }
-}
 
-/// Whether `directive` is federation's access rule, not one that the server itself defines.
-pub fn is_access_rule(directive: &str, defined: bool) -> bool {
-    match directive.strip_prefix("federation__") {
-        Some(name) => ACCESS_RULES.contains(&name),
-        None => !defined && ACCESS_RULES.contains(&directive),
+    /// Whether `directive` is federation's access rule, not one that the server itself defines.
+    pub fn is_access_rule(&self, directive: &str, defined: bool) -> bool {
+        self.access_rules.iter().any(|rule| rule == directive)
+            || match directive.strip_prefix("federation__") {
+                Some(name) => ACCESS_RULES.contains(&name),
+                None => !defined && ACCESS_RULES.contains(&directive),
+            }
     }
 }
 

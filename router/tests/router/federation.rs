@@ -101,6 +101,27 @@ async fn it_does_not_start_on_a_security_feature_that_it_would_ignore() {
 }
 
 #[tokio::test]
+async fn a_subgraph_may_import_an_access_rule_but_not_apply_it() {
+    for (arguments, name) in [
+        (r#"import: ["@authenticated"]"#, "authenticated"),
+        (r#"import: [{ name: "@authenticated", as: "@own" }]"#, "own"),
+        (r#"as: "fed""#, "fed__authenticated"),
+    ] {
+        let unused = format!(
+            r#"extend schema @link(url: "https://specs.apollo.dev/federation/v2.5", {arguments})
+            directive @{name} on FIELD_DEFINITION
+            type Query {{ open: Int }}"#
+        );
+        let (router, _subgraph) = Router::serving(&unused, &[]).await;
+        assert_eq!(router.send("{ __typename }").await.status(), 200);
+
+        let applied = format!("{unused} extend type Query {{ secret: Int @{name} }}");
+        let error = start_up_error("--schema", &applied, &["--upstream=http://127.0.0.1:9"]).await;
+        assert!(error.contains(&format!("uses @{name},")), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn start_up_errors_name_their_cause() {
     for (sdl, flag, cause) in [
         ("type Query {\n  a: }", "--no-dedup", ":2:6"),
