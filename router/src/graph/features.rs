@@ -55,14 +55,9 @@ impl Features {
                     bail!("it uses a security feature of {url}, which this router does not enforce")
                 }
                 "federation" => {
-                    let local_name = |directive: &str| {
-                        imported_as(link, directive)
-                            .map_or_else(|| format!("{prefix}__{directive}"), Into::into)
-                    };
-                    features.inaccessible = local_name("inaccessible");
-                    features
-                        .access_rules
-                        .extend(ACCESS_RULES.iter().copied().map(local_name));
+                    features.inaccessible = local_name(link, prefix, "inaccessible");
+                    let rules = ACCESS_RULES.iter().map(|it| local_name(link, prefix, it));
+                    features.access_rules.extend(rules);
                 }
                 "join" => ensure!(prefix == name, "it renames {url}, which is not supported"),
                 _ => ensure!(purpose.is_none(), "it needs {url}, which this router lacks"),
@@ -80,6 +75,11 @@ impl Features {
                 None => !defined && ACCESS_RULES.contains(&directive),
             }
     }
+}
+
+/// What a directive of the linked specification is called here, imported or not.
+fn local_name(link: &Directive, prefix: &str, directive: &str) -> String {
+    imported_as(link, directive).map_or_else(|| format!("{prefix}__{directive}"), Into::into)
 }
 
 /// The local name of a directive that `link` imports.
