@@ -94,9 +94,19 @@ pub struct Config {
         value_name = "NAME",
         value_delimiter = ','
     )]
-    #[arg(default_value = "authorization,cookie,x-request-id,traceparent,tracestate")]
-    #[arg(value_parser = headers::forwardable)]
+    #[arg(default_value = headers::USUAL, value_parser = headers::forwardable)]
     pub forward_header: Vec<HeaderName>,
+
+    /// A forwarded header that a WebSocket client may set in connection_init, where no proxy can
+    /// remove it. Repeats, and replaces the default list.
+    #[arg(
+        long,
+        env = "ROUTER_INIT_HEADER",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    #[arg(default_value = headers::USUAL, value_parser = headers::forwardable)]
+    pub init_header: Vec<HeaderName>,
 
     /// The forwarded headers that must be equal for two operations to share one request:
     /// all, none, or names separated by commas.

@@ -5,6 +5,9 @@ use std::str::FromStr;
 use anyhow::{Result, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+/// Credentials, which subgraphs verify, and tracing: nothing that is taken on a proxy's word.
+pub const USUAL: &str = "authorization,cookie,x-request-id,traceparent,tracestate";
+
 /// These describe one hop or one body, so the router writes its own.
 const NEVER_FORWARDED: &[&str] = &[
     "accept",

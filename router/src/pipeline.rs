@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use http::HeaderMap;
 use parking_lot::RwLock;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -17,7 +17,7 @@ use crate::{
     operation::{self, Fetch, Fingerprint, Plan, QueryPlan, Request, SubscriptionPlan},
     refusal::Refusal,
     registry::{Buffers, ClientStream, Ending, Joined, Registration, Registry},
-    subgraph::{Client, InFlight, Merger, Outcome},
+    subgraph::{Answer, Client, InFlight, Merger, Outcome},
 };
 
 pub struct Pipeline {
@@ -119,6 +119,7 @@ impl Pipeline {
             }
         };
         stream.registration().verdict.wait().await.clone()?;
+        self.in_flight.close_all();
         Ok(stream)
     }
 
@@ -142,10 +143,16 @@ impl Pipeline {
         let fingerprint = self.fingerprint(&fetch, headers);
         let (client, headers) = (self.client.clone(), headers.clone());
         let request = async move { client.execute(&fetch, headers).await };
-        match fingerprint {
-            Some(fingerprint) => self.in_flight.share(fingerprint, request).await,
-            None => request.await,
-        }
+        let Some(fingerprint) = fingerprint else {
+            return request.await;
+        };
+        let in_flight = self.in_flight.clone();
+        let request = request.inspect(move |outcome| {
+            if (outcome.as_ref()).is_ok_and(|body| Answer::read(body).has_head_cursor()) {
+                in_flight.close_all();
+            }
+        });
+        self.in_flight.share(fingerprint, request).await
     }
 
     fn fingerprint(&self, fetch: &Fetch, headers: &HeaderMap) -> Option<Fingerprint> {
@@ -174,7 +181,10 @@ impl Pipeline {
                 verifier: registration.verifier.clone(),
                 heartbeat_interval_ms: self.config.heartbeat_interval.as_millis() as u64,
             };
-            self.client.subscribe(fetch, headers, &callback).await
+            // Or clients that subscribe and cancel could pile up requests past every limit.
+            let request = self.client.subscribe(fetch, headers, &callback);
+            let verdict = registration.deserted.run_until_cancelled(request).await;
+            verdict.unwrap_or(Ok(()))
         };
         if verdict.is_err() {
             self.registry.end(&registration, &Ending::refused());

@@ -16,6 +16,9 @@ use crate::refusal::{Code, Refusal};
 /// Fields and fragments once expanded. Long ones count once more for each [`BYTES_PER_SELECTION`].
 const MAX_SELECTIONS: usize = 20_000;
 const BYTES_PER_SELECTION: usize = 256;
+/// The router itself answers these, for every type or field of the schema. A tool's whole
+/// introspection query has about 250.
+const MAX_INTROSPECTION_SELECTIONS: usize = 1000;
 /// Fields and fragments inside each other, whatever `--max-depth` says: this bounds the stack.
 pub const MAX_NESTING: usize = 128;
 
@@ -25,6 +28,7 @@ pub struct Expander<'a> {
     variables: &'a JsonMap,
     max_depth: usize,
     selections: usize,
+    introspection_selections: usize,
     nesting: usize,
 }
 
@@ -41,6 +45,7 @@ impl<'a> Expander<'a> {
             variables,
             max_depth,
             selections: 0,
+            introspection_selections: 0,
             nesting: 0,
         }
     }
@@ -63,7 +68,7 @@ impl<'a> Expander<'a> {
             return Err(Code::TOO_COMPLEX.refuse(message));
         }
         for selection in &source.selections {
-            self.count(selection)?;
+            self.count(selection, &source.ty)?;
             let Some(directives) = self.directives_unless_skipped(selection.directives()) else {
                 continue;
             };
@@ -153,7 +158,7 @@ impl<'a> Expander<'a> {
         Some(others)
     }
 
-    fn count(&mut self, selection: &Selection) -> Result<(), Refusal> {
+    fn count(&mut self, selection: &Selection, parent: &Name) -> Result<(), Refusal> {
         let length = |span: Option<SourceSpan>| span.map_or(0, |span| span.node_len());
         let mut bytes: usize = selection
             .directives()
@@ -168,7 +173,16 @@ impl<'a> Expander<'a> {
                 .map(|a| length(a.location()))
                 .sum::<usize>();
         }
-        self.selections += 1 + bytes / BYTES_PER_SELECTION;
+        let cost = 1 + bytes / BYTES_PER_SELECTION;
+        self.selections += cost;
+        if parent.starts_with("__") {
+            self.introspection_selections += cost;
+        }
+        if self.introspection_selections > MAX_INTROSPECTION_SELECTIONS {
+            return Err(Code::TOO_COMPLEX.refuse(format_args!(
+                "the introspection expands to over {MAX_INTROSPECTION_SELECTIONS} selections"
+            )));
+        }
         if self.selections > MAX_SELECTIONS {
             let message = format_args!("the operation expands to over {MAX_SELECTIONS} selections");
             return Err(Code::TOO_COMPLEX.refuse(message));

@@ -25,6 +25,8 @@ use crate::{
 };
 
 const MAX_TOKENS: usize = 100_000;
+/// The requests of one mutation. Each holds its own copy of the variables and extensions.
+const MAX_MUTATION_STEPS: usize = 16;
 
 pub enum Plan {
     Query(QueryPlan),
@@ -200,6 +202,12 @@ fn plan_query(
             Some((_, fields)) => fields.extend(root),
             None => groups.push((subgraph, root)),
         }
+    }
+    if is_mutation && groups.len() > MAX_MUTATION_STEPS {
+        return Err(Code::TOO_COMPLEX.refuse(format_args!(
+            "the mutation takes over {MAX_MUTATION_STEPS} requests; \
+             put the fields of one subgraph next to each other"
+        )));
     }
     let fetches = groups
         .into_iter()

@@ -168,6 +168,7 @@ impl Drop for ClientStream {
     fn drop(&mut self) {
         if self.registration.leave(self.id) {
             self.registry.remove(&self.registration);
+            self.registration.deserted.cancel();
         }
         let reason = self.mailbox.end_reason().unwrap_or("client_left");
         self.registry.metrics.stream_ended(reason);

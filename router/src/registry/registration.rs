@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
 use ulid::Ulid;
 
 use super::{Ending, Event, Mailbox};
@@ -42,6 +43,8 @@ pub struct Registration {
     pub request: Box<str>,
     /// The subgraph's reply.
     pub verdict: SetOnce<Result<(), Refusal>>,
+    /// Cancelled when a client leaves and no open stream remains.
+    pub deserted: CancellationToken,
     pub(super) fingerprint: Option<Fingerprint>,
     silent_sweeps: AtomicU8,
     sealed: AtomicBool,
@@ -65,6 +68,7 @@ impl Registration {
             subgraph: fetch.subgraph.clone(),
             request: fetch.request.to_json().into(),
             verdict: SetOnce::new(),
+            deserted: CancellationToken::new(),
             fingerprint,
             silent_sweeps: AtomicU8::new(0),
             sealed: AtomicBool::new(false),

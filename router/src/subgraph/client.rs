@@ -1,6 +1,6 @@
 //! The HTTP exchange with a subgraph.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
 use http::{
@@ -11,7 +11,10 @@ use http_body_util::{BodyExt, Limited};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tracing::warn;
-use watcher_proto::callback::{CallbackDetails, SUBSCRIBE_ACCEPT};
+use watcher_proto::{
+    Cursor,
+    callback::{CallbackDetails, SUBSCRIBE_ACCEPT},
+};
 
 use crate::{
     config::Config,
@@ -45,6 +48,16 @@ impl<'a> Answer<'a> {
             .ok()
             .filter(|_| is_object)
             .unwrap_or_default()
+    }
+
+    /// Whether a root field holds a cursor. The value tells, since composition drops `@cursor`.
+    pub fn has_head_cursor(&self) -> bool {
+        let is_cursor = |value: &RawValue| {
+            serde_json::from_str::<&str>(value.get()).is_ok_and(|s| s.parse::<Cursor>().is_ok())
+        };
+        self.data
+            .and_then(|data| serde_json::from_str::<HashMap<&str, &RawValue>>(data.get()).ok())
+            .is_some_and(|roots| roots.into_values().any(is_cursor))
     }
 }
 

@@ -18,6 +18,7 @@ struct Table {
     last_serial: u64,
 }
 
+#[derive(Clone)]
 pub struct InFlight {
     table: Arc<Mutex<Table>>,
     shared: Counter,
@@ -66,7 +67,8 @@ impl InFlight {
         running.await
     }
 
-    /// Lets nobody join what runs now: after a mutation, its author must read what it wrote.
+    /// Lets nobody join what runs now. After a mutation, its author must read what it wrote. After
+    /// a head cursor or a new subscription, an older snapshot would lack events that never come.
     pub fn close_all(&self) {
         self.table.lock().requests.clear();
     }

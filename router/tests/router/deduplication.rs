@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
+use watcher_proto::Cursor;
 
 use crate::support::{Transport::*, *};
 
@@ -200,4 +201,25 @@ async fn mutations_never_share() {
         }
     );
     assert_eq!(subgraph.request_count(), 5);
+}
+
+/// A client that takes its position and then queries must not get a snapshot from before.
+#[tokio::test]
+async fn no_query_joins_one_that_began_before_a_head_cursor_or_a_subscription() {
+    let head = json!({ "data": { "hello": format!("1{}", "0".repeat(Cursor::LEN - 1)) } });
+    for opener in ["{ hello }", TICKS] {
+        let (router, subgraph) = Router::start(&[]).await;
+        subgraph.answer_with(200, head.clone());
+        subgraph.hold_only("node");
+        let snapshot = || router.query("{ node { id } }");
+        tokio::join!(snapshot(), async {
+            subgraph.request(0).await;
+            assert_eq!(router.send(opener).await.status(), 200);
+            tokio::join!(snapshot(), async {
+                subgraph.request(2).await;
+                subgraph.release();
+            });
+        });
+        assert_eq!(router.metric("shared_queries_total").await, 0);
+    }
 }

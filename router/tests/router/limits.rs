@@ -102,3 +102,48 @@ async fn the_request_rate_is_per_client_address() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn aliases_cannot_multiply_introspection() {
+    let (router, _subgraph) = Router::start(&[]).await;
+    let query = |copies| {
+        let aliases = |selection: &str| -> String {
+            (0..copies).map(|n| format!("a{n}: {selection} ")).collect()
+        };
+        format!(
+            "{{ __schema {{ types {{ {} }} }} }} fragment F on __Field {{ {} }}",
+            aliases("fields { ...F }"),
+            aliases("name")
+        )
+    };
+    assert_eq!(router.send(&query(20)).await.status(), 200);
+    let expected = (400, "OPERATION_TOO_COMPLEX".into());
+    assert_eq!(refusal(router.send(&query(100)).await).await, expected);
+}
+
+#[tokio::test]
+async fn a_mutation_takes_at_most_16_requests() {
+    let (router, books, reviews) = Router::federated().await;
+    let pairs: String = (0..8)
+        .map(|n| format!("b{n}: addBook r{n}: addReview "))
+        .collect();
+    let too_long = router
+        .send(&format!("mutation {{ {pairs} addBook }}"))
+        .await;
+    let expected = (400, "OPERATION_TOO_COMPLEX".into());
+    assert_eq!(refusal(too_long).await, expected);
+    assert_eq!(books.request_count() + reviews.request_count(), 0);
+    let longest = router.send(&format!("mutation {{ {pairs} }}")).await;
+    assert_eq!(longest.status(), 200);
+}
+
+#[tokio::test]
+async fn a_cancelled_subscription_leaves_no_request_running() {
+    let (router, subgraph) = Router::start(&["--subgraph-timeout=1h"]).await;
+    subgraph.hold();
+    let mut socket = Socket::open(&router).await;
+    socket.subscribe("1", TICKS).await;
+    eventually("the request", async || subgraph.held_count() == 1).await;
+    socket.send(json!({ "type": "complete", "id": "1" })).await;
+    eventually("its end", async || subgraph.held_count() == 0).await;
+}

@@ -49,6 +49,25 @@ async fn connection_init_values_become_headers_but_the_handshakes_win() {
     assert!(!headers.contains_key("x-admin"));
 }
 
+/// A proxy removes its identity header from an anonymous handshake, but sees no messages.
+#[tokio::test]
+async fn connection_init_cannot_claim_a_header_that_a_proxy_vouches_for() {
+    let forwarded = "--forward-header=x-user";
+    for (flags, claimed) in [
+        (&[forwarded][..], false),
+        (&[forwarded, "--init-header=x-user"], true),
+    ] {
+        let (router, subgraph) = Router::start(flags).await;
+        let socket = Socket::connect(&router, &[]).await.unwrap();
+        let payload = json!({ "x-user": "admin", "authorization": "not forwarded" });
+        let mut socket = socket.init(payload).await;
+        socket.subscribe("1", TICKS).await;
+        let headers = subgraph.request(0).await.headers;
+        assert_eq!(headers.contains_key("x-user"), claimed);
+        assert!(!headers.contains_key("authorization"));
+    }
+}
+
 #[tokio::test]
 async fn each_breach_of_the_protocol_has_its_close_code() {
     let (router, _subgraph) = Router::start(&[]).await;

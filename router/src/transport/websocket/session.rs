@@ -169,8 +169,8 @@ impl Session {
         Ok(())
     }
 
-    /// Takes forwarded headers from the payload, or from its `headers`. Those of the handshake
-    /// win, because a proxy may have vouched for them.
+    /// Takes the headers that a client may set from the payload, or from its `headers`. Those of
+    /// the handshake win, because a proxy may have vouched for them.
     fn on_init(&mut self, payload: &Map<String, Value>) -> Result<(), Close> {
         if self.acknowledged {
             return Err(Close::SECOND_INIT);
@@ -180,12 +180,10 @@ impl Session {
             .and_then(Value::as_object)
             .into_iter()
             .flatten();
-        let (forwarded, headers) = (
-            &self.pipeline.config.forward_header,
-            Arc::make_mut(&mut self.headers),
-        );
+        let (config, headers) = (&self.pipeline.config, Arc::make_mut(&mut self.headers));
         for (key, value) in nested.chain(payload) {
-            let Some(name) = forwarded.iter().find(|name| **name == **key) else {
+            let name = config.init_header.iter().find(|name| **name == **key);
+            let Some(name) = name.filter(|name| config.forward_header.contains(name)) else {
                 continue;
             };
             let text = match value {

@@ -21,7 +21,8 @@ pub struct Received {
 struct Script {
     received: Mutex<Vec<Received>>,
     answer: Mutex<(StatusCode, Value)>,
-    answering: watch::Sender<bool>,
+    /// Requests wait while their query contains this.
+    holding: watch::Sender<Option<&'static str>>,
 }
 
 pub struct Subgraph {
@@ -37,7 +38,7 @@ impl Subgraph {
         let script = Arc::new(Script {
             received: Mutex::default(),
             answer: Mutex::new((StatusCode::OK, json!({ "data": { "hello": "world" } }))),
-            answering: watch::Sender::new(true),
+            holding: watch::Sender::new(None),
         });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/graphql", listener.local_addr().unwrap());
@@ -59,11 +60,20 @@ impl Subgraph {
 
     /// Keeps requests waiting until [`Self::release`].
     pub fn hold(&self) {
-        self.script.answering.send_replace(false);
+        self.hold_only("");
+    }
+
+    pub fn hold_only(&self, text: &'static str) {
+        self.script.holding.send_replace(Some(text));
+    }
+
+    /// How many requests wait, with the router still connected.
+    pub fn held_count(&self) -> usize {
+        self.script.holding.receiver_count()
     }
 
     pub fn release(&self) {
-        self.script.answering.send_replace(true);
+        self.script.holding.send_replace(None);
     }
 
     pub fn request_count(&self) -> usize {
@@ -92,9 +102,11 @@ async fn answer(
     Json(body): Json<Value>,
 ) -> (StatusCode, Json<Value>) {
     let subscribes = body["extensions"]["subscription"].is_object();
+    let query = body["query"].to_string();
     script.received.lock().push(Received { headers, body });
-    let mut answering = script.answering.subscribe();
-    answering.wait_for(|answering| *answering).await.unwrap();
+    let mut holding = script.holding.subscribe();
+    let is_free = |held: &Option<&str>| held.is_none_or(|text| !query.contains(text));
+    holding.wait_for(is_free).await.unwrap();
     let (status, body) = script.answer.lock().clone();
     if subscribes && body["errors"].is_null() {
         return (status, Json(json!({ "data": null })));
