@@ -1,7 +1,8 @@
 import { ApolloLink, HttpLink, ServerError } from "@apollo/client";
+import { OperationTypeNode } from "graphql";
 import { catchError } from "rxjs";
 
-import { isTransient, type StreamContext } from "../resumable";
+import { errorsIn, isTransient, isTransientStatus, type StreamContext } from "../resumable";
 import type { Endpoints } from "./Endpoints";
 
 /** Routers write a heartbeat to an idle stream every 5 or 10 s, so this much silence is a dead peer. */
@@ -17,9 +18,13 @@ export function httpLink(endpoints: Endpoints): ApolloLink {
       async fetch(input, init) {
         const response = await fetchUntilSilent(input, init);
         // Apollo Client would take a 5xx with a GraphQL body for a result, and never retry it.
-        if (response.status >= 500 || response.status === 429) {
+        // A refused subscription would look like a stream that ended, and be opened for ever.
+        const subscribes = operation.operationType === OperationTypeNode.SUBSCRIPTION;
+        if (isTransientStatus(response.status) || (subscribes && !response.ok)) {
           const bodyText = await response.text();
-          throw new ServerError(`The router answered ${response.status}.`, { response, bodyText });
+          const reason = isTransientStatus(response.status) ? undefined : errorsIn(bodyText)[0];
+          const message = reason?.message ?? `The router answered ${response.status}.`;
+          throw new ServerError(message, { response, bodyText });
         }
         if (response.headers.get("content-type")?.startsWith("multipart/mixed"))
           onConnected?.(true);

@@ -1,7 +1,9 @@
 import { ApolloClient, gql, InMemoryCache } from "@apollo/client";
+import { firstValueFrom } from "rxjs";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 
 import { backoff } from "../resumable";
+import { remedyFor } from "../resumable/errors";
 import { Endpoints } from "./Endpoints";
 import { SILENCE_LIMIT_MS } from "./httpLink";
 import { IDEMPOTENT, linkChain } from "./links";
@@ -58,6 +60,7 @@ afterEach(() => {
 test.each([
   ["a network error", refused],
   ["a 503", answer(503, { errors: [{ message: "draining" }] })],
+  ["a 408", answer(408, { errors: [{ message: "too slow" }] })],
 ])("after %s a query goes to the next router, and later ones stay there", async (_, failure) => {
   fetchMock.mockImplementationOnce(failure).mockImplementation(ok);
   const client = newClient();
@@ -95,6 +98,20 @@ test.each([
   expect(asked()).toHaveLength(1);
   await outcome(newClient().mutate({ ...MUTATION, context: IDEMPOTENT }));
   expect(asked()).toHaveLength(1 + 5);
+});
+
+test.each([
+  [403, "NOT_YOUR_ORDER", "stop"],
+  [400, undefined, "stop"],
+  [400, "CURSOR_INVALID", "restart"],
+])("a subscription refused with %i and code %s has the remedy %s", async (status, code, remedy) => {
+  fetchMock.mockImplementation(
+    answer(status, { errors: [{ message: "why not", extensions: { code } }] }),
+  );
+  const result = firstValueFrom(newClient().subscribe(SUBSCRIPTION));
+  await vi.advanceTimersByTimeAsync(0);
+  const { error } = await result;
+  expect([error?.message, remedyFor(error)]).toEqual(["why not", remedy]);
 });
 
 test("heartbeats keep a stream open, silence ends it, and it is not retried", async () => {

@@ -37,12 +37,27 @@ const REMEDIES = new Map<unknown, Remedy>([
 ]);
 
 export function graphQLErrorsOf(error: unknown): readonly GraphQLFormattedError[] {
+  if (ServerError.is(error)) return isTransient(error) ? [] : errorsIn(error.bodyText);
   return CombinedGraphQLErrors.is(error) || CombinedProtocolErrors.is(error) ? error.errors : [];
+}
+
+/** The GraphQL errors in a refusal's body, which may as well be a proxy's page. */
+export function errorsIn(body: string): readonly GraphQLFormattedError[] {
+  try {
+    const { errors } = JSON.parse(body) as { errors: GraphQLFormattedError[] };
+    return errors.filter(({ message }) => typeof message === "string");
+  } catch {
+    return [];
+  }
+}
+
+export function isTransientStatus(status: number): boolean {
+  return status >= 500 || status === 408 || status === 429;
 }
 
 /** Whether a request that failed below GraphQL could succeed if it were sent again. */
 export function isTransient(error: unknown): boolean {
-  return !ServerError.is(error) || error.statusCode >= 500 || [408, 429].includes(error.statusCode);
+  return !ServerError.is(error) || isTransientStatus(error.statusCode);
 }
 
 export function remedyFor(error: unknown): Remedy {

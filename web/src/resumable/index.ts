@@ -1,5 +1,5 @@
 export { backoff, MAX_ATTEMPTS } from "./backoff";
-export { isTransient } from "./errors";
+export { errorsIn, isTransient, isTransientStatus } from "./errors";
 export type { Positioned, StreamContext } from "./protocol";
 export type { StreamState, StreamStatus } from "./ResumableStream";
 export { shareBetweenTabs } from "./shareBetweenTabs";
