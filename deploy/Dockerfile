@@ -23,6 +23,7 @@ FROM rust AS build-examples
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
     cargo build --release --locked -p orders -p notifications -p tasks -p loadtest \
+        --features example-broker/rabbitmq \
     && mkdir /out && cd target/release && cp orders notifications tasks loadtest /out
 
 FROM node:22-bookworm-slim AS build-web

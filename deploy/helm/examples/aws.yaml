@@ -10,7 +10,9 @@ redis:
 
 sources:
   default:
-    url: kafka://b-1.events.example.kafka.eu-west-1.amazonaws.com:9098,b-2.events.example.kafka.eu-west-1.amazonaws.com:9098?msk.iam.region=eu-west-1
+    url: "kafka://b-1.events.example.kafka.eu-west-1.amazonaws.com:9098,\
+      b-2.events.example.kafka.eu-west-1.amazonaws.com:9098\
+      ?sasl.oauthbearer.method=aws_msk_iam&aws.region=eu-west-1"
 
 # postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=require
 archive:

@@ -12,7 +12,7 @@ redis:
 sources:
   default:
     url: "kafka://my-namespace.servicebus.windows.net:9093\
-      ?security.protocol=sasl_ssl&sasl.mechanism=PLAIN\
+      ?sasl.mechanism=PLAIN\
       &sasl.username=$ConnectionString&sasl.password.file=/etc/watcher/secrets/kafka/password\
       &socket.keepalive.enable=true&connections.max.idle.ms=180000"
 

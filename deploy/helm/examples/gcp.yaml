@@ -11,7 +11,7 @@ redis:
 sources:
   default:
     url: "kafka://bootstrap.events.europe-west1.managedkafka.my-project.cloud.goog:9092\
-      ?security.protocol=sasl_ssl&sasl.mechanism=PLAIN\
+      ?sasl.mechanism=PLAIN\
       &sasl.username=watcher%40my-project.iam.gserviceaccount.com\
       &sasl.password.file=/etc/watcher/secrets/kafka/password"
 

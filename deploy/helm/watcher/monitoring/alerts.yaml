@@ -67,6 +67,15 @@ groups:
           summary: "Events of {{ $labels.subgraph }} are being dead-lettered"
           runbook_url: docs/RUNBOOK.md#watcherdeadlettersgrowing
 
+      - alert: WatcherArchiveBehind
+        expr: |
+          max by (namespace, subgraph) (watcher_archive_lag_seconds{job="watcher"}) > 300
+            or sum by (namespace, subgraph) (increase(watcher_archive_holes_total{job="watcher"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive lacks events of {{ $labels.subgraph }}"
+          runbook_url: docs/RUNBOOK.md#watcherarchivebehind
+
       # Only kube-state-metrics sees Apollo Router restart, or a router that dies before a scrape.
       - alert: WatcherRouterRestarts
         expr: |
