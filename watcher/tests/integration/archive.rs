@@ -44,31 +44,42 @@ async fn old_resumes_are_served_from_the_archive_and_join_the_live_tail() {
     let (_postgres, stack) = start("").await;
     let (head, live) = (stack.watcher.head().await, stack.subscribe().await);
     // More than one page of the archive, and more than one queue of a subscriber.
-    publish_large(&stack, &live, 1..=600).await;
-    stack.db.publish(601..=900).await;
-    live.await_event(900).await;
+    publish_large(&stack, &live, 1..=300).await;
+    stack.db.publish(301..=320).await;
+    live.await_event(320).await;
     await_trimmed(&stack).await;
 
     let mut resumed = vec![(0, stack.resume(&head).await)];
-    let filtered = stack.router.subscriber().for_user("7").after(&head);
-    let filtered = stack.add(filtered).await;
-    for (round, last_seen) in (0..).zip([750, 1, 900, 300]) {
+    let mut filtered = Vec::new();
+    for (round, last_seen) in (0..).zip([310, 150, 320, 250]) {
         let cursor = live.cursor(last_seen.into());
         resumed.push((last_seen, stack.resume(&cursor).await));
-        stack.db.publish(901 + round * 25..=925 + round * 25).await;
+        // These come in below and above the others, while those are under way.
+        for seen in [7, 108, 209].map(|n| n + round * 10) {
+            let of_user = stack
+                .router
+                .subscriber()
+                .for_user(&(seen % 100).to_string());
+            let cursor = live.cursor((seen - 1).into());
+            filtered.push((seen, stack.add(of_user.after(&cursor)).await));
+        }
+        stack.db.publish(321 + round * 20..=340 + round * 20).await;
     }
 
-    live.expect(&numbers(1..=1000)).await;
-    filtered.expect("7 107 207 307 407 507").await;
+    live.expect(&numbers(1..=400)).await;
     for (last_seen, subscriber) in &resumed {
-        subscriber.expect(&numbers(last_seen + 1..=1000)).await;
+        subscriber.expect(&numbers(last_seen + 1..=400)).await;
     }
-    assert_eq!(resumed[0].1.cursor(700), live.cursor(700));
+    for (first, subscriber) in filtered {
+        let story: Vec<_> = (first..=300).step_by(100).map(|n| n.to_string()).collect();
+        subscriber.expect(&story.join(" ")).await;
+    }
+    assert_eq!(resumed[0].1.cursor(310), live.cursor(310));
     let watcher = &stack.watcher;
     watcher
-        .await_metric("archive_events_copied_total", 1000)
+        .await_metric("archive_events_copied_total", 400)
         .await;
-    assert!(watcher.metric("archive_events_read_total").await >= 900);
+    assert!(watcher.metric("archive_events_read_total").await >= 320);
 }
 
 #[tokio::test]
@@ -125,6 +136,29 @@ async fn an_outage_stalls_nobody_whom_redis_can_serve_and_loses_nothing() {
     let again = stack.resume(&live.cursor(1)).await;
     again.expect(&numbers(2..=6)).await;
     assert_eq!(stack.watcher.metric("archive_holes_total").await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_statement_that_waits_for_a_lock_is_cancelled_when_it_is_given_up() {
+    let (postgres, stack) = start("").await;
+    stack.watcher.await_log("/postgres: ready").await;
+
+    // Holds the lock until a statement has waited for it and then stopped waiting.
+    let block = "DO $$
+        DECLARE waiter int;
+        BEGIN
+          LOCK TABLE watcher_entries;
+          FOR i IN 1..600 LOOP
+            waiter := coalesce(waiter, (SELECT min(pid) FROM pg_locks WHERE NOT granted));
+            IF waiter IS NOT NULL AND cardinality(pg_blocking_pids(waiter)) = 0 THEN RETURN; END IF;
+            PERFORM pg_sleep(0.1);
+          END LOOP;
+          RAISE 'the statement still waits';
+        END $$";
+    postgres.query(block).unwrap();
+
+    stack.watcher.await_log("did not answer in time").await;
 }
 
 #[tokio::test]

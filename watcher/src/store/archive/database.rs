@@ -3,6 +3,7 @@
 use std::{error::Error, time::Duration};
 
 use postgres_native_tls::MakeTlsConnector;
+use tokio::time::timeout;
 use tokio_postgres::{
     Client, GenericClient, Row,
     types::{ToSql, Type},
@@ -44,17 +45,22 @@ impl Database {
         statement: &str,
         parameters: &[(&(dyn ToSql + Sync), Type)],
     ) -> Result<Vec<Row>, ArchiveError> {
-        let attempt = async {
-            let open = match self.open.take().filter(|open| !open.0.is_closed()) {
-                Some(open) => open,
-                None => connect(&self.url).await?,
-            };
-            let rows = open.0.query_typed(statement, parameters).await?;
-            self.open = Some(open);
-            Ok(rows)
+        let open = match self.open.take().filter(|open| !open.0.is_closed()) {
+            Some(open) => open,
+            None => timeout(TIMEOUT, connect(&self.url)).await??,
         };
-        let outcome = tokio::time::timeout(TIMEOUT, attempt).await;
-        outcome.or(Err(ArchiveError::TimedOut))?
+        let answer = timeout(TIMEOUT, open.0.query_typed(statement, parameters)).await;
+        if answer.is_err() {
+            // A statement that waits for a lock outlives its connection, and retries would pile up.
+            let (token, tls) = (
+                open.0.cancel_token(),
+                MakeTlsConnector::new(self.url.tls.clone()),
+            );
+            tokio::spawn(async move { timeout(TIMEOUT, token.cancel_query(tls)).await });
+        }
+        let rows = answer??;
+        self.open = Some(open);
+        Ok(rows)
     }
 }
 

@@ -25,7 +25,7 @@ pub enum ArchiveError {
     #[error("{}", database::describe(.0))]
     Postgres(#[from] tokio_postgres::Error),
     #[error("PostgreSQL did not answer in time")]
-    TimedOut,
+    TimedOut(#[from] tokio::time::error::Elapsed),
     #[error("its tables are of version {0}, which a newer watcher made")]
     NewerTables(i32),
     #[error("it holds a {0} that this watcher cannot read")]

@@ -11,8 +11,10 @@ WITH oldest AS (
 ), mark AS (
   SELECT greatest(trimmed, (SELECT trimmed FROM moved)) AS trimmed FROM watcher_logs WHERE log = $1
 ), dropped AS (
+  -- A list, because for a range with an unknown end the planner would scan the whole table.
   DELETE FROM watcher_entries
-  WHERE log = $1 AND position <= (SELECT max(position) FROM oldest, mark WHERE position <= trimmed)
+  WHERE log = $1
+    AND position = ANY (ARRAY(SELECT position FROM oldest, mark WHERE position <= trimmed))
   RETURNING 1
 )
 SELECT trimmed, (SELECT count(*) FROM dropped) FROM mark
