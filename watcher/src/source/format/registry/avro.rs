@@ -3,11 +3,9 @@
 //! `apache_avro` parses the schema. Its reader of values is not used, because it bounds neither
 //! depth nor output: one crafted record of a recursive type would overflow the stack.
 
-use std::collections::VecDeque;
-
 use apache_avro::{
     Schema as Type,
-    schema::{DecimalSchema, InnerDecimalSchema, Names, NamesRef, ResolvedSchema, UuidSchema},
+    schema::{DecimalSchema, InnerDecimalSchema, Names, UuidSchema},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bigdecimal::{BigDecimal, num_bigint::BigInt};
@@ -38,10 +36,7 @@ enum Flaw {
 
 impl Schema {
     pub fn parse(text: &str, references: &[String]) -> Result<Self, String> {
-        let (root, others) =
-            Type::parse_str_with_list(text, references).map_err(|error| error.to_string())?;
-        let all = others.iter().chain([&root]).collect();
-        let names = resolve(all).map_err(|error| error.to_string())?;
+        let (root, names) = super::avro_schema::parse(text, references)?;
         Ok(Self { root, names })
     }
 
@@ -62,27 +57,6 @@ impl Schema {
             Err(flaw) => Err(flaw.to_string()),
         }
     }
-}
-
-/// Every named type. A schema resolves only after those it uses, and they come in any order.
-fn resolve(schemas: Vec<&Type>) -> Result<Names, apache_avro::Error> {
-    let (mut waiting, mut known) = (VecDeque::from(schemas), NamesRef::new());
-    let mut failures = 0;
-    while let Some(schema) = waiting.pop_front() {
-        match ResolvedSchema::new_with_known_schemata(vec![schema], None, &known) {
-            Ok(resolved) => {
-                known.extend(resolved.get_names().clone());
-                failures = 0;
-            }
-            Err(error) if failures > waiting.len() => return Err(error),
-            Err(_) => {
-                waiting.push_back(schema);
-                failures += 1;
-            }
-        }
-    }
-    let owned = known.into_iter().map(|(name, it)| (name, it.clone()));
-    Ok(owned.collect())
 }
 
 struct Reader<'a> {
@@ -277,6 +251,18 @@ mod tests {
             json,
             r#"{"next":{"next":null,"gaps":[]},"gaps":[null,null]}"#
         );
+    }
+
+    #[test]
+    fn a_topic_may_hold_a_union_of_references_with_defaults_that_do_not_fit() {
+        let record = |name: &str| {
+            let fields = r#"[{"name":"id","type":"long","default":null}]"#;
+            format!(r#"{{"type":"record","name":"{name}","fields":{fields}}}"#)
+        };
+        let references = [record("shop.Placed"), record("shop.Paid")];
+        let schema = Schema::parse(r#"["shop.Placed","shop.Paid"]"#, &references).unwrap();
+        assert_eq!(schema.decode(b"\x02\x0e", 99).unwrap(), br#"{"id":7}"#);
+        assert!(Schema::parse(r#""shop.Lost""#, &references).is_err());
     }
 
     #[test]

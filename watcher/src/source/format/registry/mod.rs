@@ -4,6 +4,7 @@
 //! outage: the record waits, and `/ready` says why until the schema has arrived.
 
 mod avro;
+mod avro_schema;
 mod client;
 mod protobuf;
 
