@@ -23,8 +23,9 @@ step e2e npm run lint
 step e2e npx tsc --project ../loadtest/k6
 step web npm run lint
 step subgraphs/node npm run lint
-step . "$STATE/lint/bin/ruff" check subgraphs
-step . "$STATE/lint/bin/ruff" format --check subgraphs
+step . "$STATE/lint/bin/ruff" check subgraphs e2e/formats
+step . "$STATE/lint/bin/ruff" format --check subgraphs e2e/formats
 step . "$STATE/lint/bin/mypy" --strict subgraphs/worker
 step subgraphs/python "$STATE/lint/bin/mypy" --strict --python-executable "$STATE/sdks/bin/python" src example tests
+step . "$STATE/lint/bin/mypy" --strict --ignore-missing-imports e2e/formats
 finish
