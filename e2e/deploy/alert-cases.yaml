@@ -39,7 +39,7 @@ tests:
               runbook_url: docs/RUNBOOK.md#watchershardsunowned
       - {alertname: WatcherShardsUnowned, eval_time: 10m}
 
-  - name: every watcher loses Redis
+  - name: the watchers restart while Redis is down
     interval: 1m
     input_series:
       - series: watcher_shards_unowned{job="watcher", subgraph="orders", instance="a"}
@@ -230,3 +230,35 @@ tests:
               summary: The archive lacks events of orders
               runbook_url: docs/RUNBOOK.md#watcherarchivebehind
       - {alertname: WatcherArchiveBehind, eval_time: 16m}
+
+  - name: Redis is down, briefly and then for long
+    interval: 1m
+    input_series:
+      - series: redis_up{job="watcher-redis"}
+        values: 1 0 1 0x4 1x4
+    alert_rule_test:
+      - {alertname: WatcherNotReady, eval_time: 1m}
+      - alertname: WatcherNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Redis is down, or a watcher cannot reach it or a source
+              runbook_url: docs/RUNBOOK.md#watchernotready
+      - {alertname: WatcherNotReady, eval_time: 8m}
+
+  - name: a watcher is not ready, briefly and then for long
+    interval: 1m
+    input_series:
+      - series: kube_pod_container_status_ready{job="kube-state-metrics", container="watcher", pod="a"}
+        values: 1 0 1 0x4 1x4
+    alert_rule_test:
+      - {alertname: WatcherNotReady, eval_time: 1m}
+      - alertname: WatcherNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Redis is down, or a watcher cannot reach it or a source
+              runbook_url: docs/RUNBOOK.md#watchernotready
+      - {alertname: WatcherNotReady, eval_time: 8m}

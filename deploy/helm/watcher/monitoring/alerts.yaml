@@ -13,7 +13,20 @@ groups:
           summary: "No watcher serves {{ $labels.subgraph }}"
           runbook_url: docs/RUNBOOK.md#watcherdown
 
-      # The second half is for watchers that have lost Redis, and cannot count the others' leases.
+      # A watcher that loses Redis keeps its shards for their heartbeats, so no shard alert fires.
+      - alert: WatcherNotReady
+        expr: |
+          group by (namespace) (
+            redis_up{job="watcher-redis"} == 0
+              or kube_pod_container_status_ready{job="kube-state-metrics", container="watcher"} == 0
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis is down, or a watcher cannot reach it or a source"
+          runbook_url: docs/RUNBOOK.md#watchernotready
+
+      # The second half is for watchers that have never reached Redis, and so have counted nothing.
       - alert: WatcherShardsUnowned
         expr: |
           max by (namespace, subgraph) (watcher_shards_unowned{job="watcher"}) > 0
