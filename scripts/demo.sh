@@ -8,11 +8,12 @@ source "$ROOT/scripts/demo/stack.sh"
 # shellcheck source=scripts/demo/traffic.sh
 source "$ROOT/scripts/demo/traffic.sh"
 
-once='' kafka='' web=''
+once='' broker='' web=''
 for option in "$@"; do
   case $option in
     --once) once=1 ;;
-    --kafka) kafka=1 ;;
+    --kafka) broker=Kafka ;;
+    --rabbitmq) broker=RabbitMQ ;;
     *) misuse "demo has no option '$option'" ;;
   esac
 done
@@ -20,20 +21,24 @@ done
 need curl
 need_redis
 need_venv worker "$ROOT/subgraphs/worker/requirements.txt"
-if [ -n "$kafka" ]; then need_kafka; fi
+features=''
+case $broker in
+  Kafka) need_kafka ;;
+  RabbitMQ) need_rabbitmq && features=rabbitmq ;;
+esac
 if [ -z "$once" ] && have_node; then
   need_node_modules web
   web=1
 fi
-build
+build --features "$features"
 
 RUN=$(mktemp -d "$STATE/demo.XXXXXX")
 trap 'trap "" INT TERM HUP; stop_all' EXIT
 trap 'exit 130' INT TERM HUP
 
-say "starting Redis${kafka:+, Kafka}, three subgraphs, a worker, two watchers and two routers"
+say "starting Redis${broker:+, $broker}, three subgraphs, a worker, two watchers and two routers"
 web_origin=http://127.0.0.1:$(free_port)
-start_brokers "$kafka"
+start_brokers "$broker"
 start_services "$web_origin"
 start_subscribers
 

@@ -1,21 +1,29 @@
 # shellcheck shell=bash
 # ./dev kafka: one KRaft node on loopback, in the foreground.
 
-port=9092 controller_port='' dir=''
+port=9092 controller_port='' dir='' config=/dev/null listeners='' format=(--config server.properties)
 while [ $# -gt 0 ]; do
   case $1 in
     --port) port=${2:-} ;;
     --controller-port) controller_port=${2:-} ;;
     --dir) dir=${2:-} ;;
+    --config) config=${2:-} ;;
+    --listener) listeners+=,${2:-} ;;
+    --scram-user)
+      user=${2:-}
+      for bits in 256 512; do
+        format+=(--add-scram "SCRAM-SHA-$bits=[name=${user%%:*},password=${user#*:}]")
+      done
+      ;;
     *) misuse "kafka has no option '$1'" ;;
   esac
   [ -n "${2:-}" ] || misuse "$1 needs a value"
   shift 2
 done
-for number in "$port" "${controller_port:-1}"; do
-  [[ $number =~ ^[1-9][0-9]{0,4}$ && $number -lt 65535 ]] || misuse "'$number' is not a port"
-done
+need_port "$port"
 controller_port=${controller_port:-$((port + 1))}
+need_port "$controller_port"
+extra=$(cat "$config")
 
 need_kafka
 if is_listening "$port"; then
@@ -32,7 +40,8 @@ cd "$dir" || exit
 cat >server.properties <<END
 process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller_port
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller_port$listeners
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@127.0.0.1:$controller_port
 log.dirs=data
@@ -50,6 +59,7 @@ share.coordinator.state.topic.min.isr=1
 log.cleaner.dedupe.buffer.size=4194304
 num.network.threads=2
 num.io.threads=2
+$extra
 END
 
 jvm=(java -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$KAFKA_JARS/*"
@@ -57,7 +67,7 @@ jvm=(java -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$KAFKA_JARS/*"
   -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
 if [ ! -f data/meta.properties ]; then
   "${jvm[@]}" kafka.tools.StorageTool format \
-    --config server.properties --cluster-id d2F0Y2hlci1kZXYta2Fmaw >&2
+    "${format[@]}" --cluster-id d2F0Y2hlci1kZXYta2Fmaw >&2
 fi
 
 echo "kafka://127.0.0.1:$port"

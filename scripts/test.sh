@@ -29,6 +29,7 @@ need_kafka
 need_debezium
 need_postgres
 need_venv formats "$ROOT/e2e/formats/requirements.txt"
+need_rabbitmq
 need_node_modules e2e
 need_node_modules web
 need_node_modules subgraphs/node
@@ -44,4 +45,5 @@ step . "$BIN/loadtest" chaos --short
 step . "$BIN/loadtest" run --short
 step . ./dev demo --once
 step . ./dev demo --once --kafka
+step . ./dev demo --once --rabbitmq
 finish

@@ -17,6 +17,10 @@ misuse() { say "$@" && usage >&2 && exit 2; }
 have() { command -v "$1" >/dev/null; }
 is_listening() { (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 
+need_port() {
+  [[ $1 =~ ^[1-9][0-9]{0,4}$ && $1 -lt 65534 ]] || misuse "'$1' is not a port"
+}
+
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -149,10 +153,18 @@ need_postgres() {
     install_package postgresql postgresql
 }
 
+# Debian's `rabbitmq-server` command is a wrapper that only the system's service can use.
+need_rabbitmq() {
+  RABBITMQ_SERVER=/usr/lib/rabbitmq/bin/rabbitmq-server
+  if have brew; then PATH=$PATH:$(brew --prefix)/sbin:$(brew --prefix)/opt/erlang/bin; fi
+  need rabbitmq-server rabbitmq-server rabbitmq
+  [ -x "$RABBITMQ_SERVER" ] || RABBITMQ_SERVER=$(command -v rabbitmq-server)
+}
+
 # Builds the binaries. Every workspace build has the same features, so the tests reuse this one.
 build() {
   need_rust
-  (cd "$ROOT" && cargo build --workspace --locked)
+  (cd "$ROOT" && cargo build --workspace --locked "$@")
 }
 
 # step FOLDER COMMAND...: a failure is remembered for `finish`, so one run shows them all.

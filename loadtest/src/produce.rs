@@ -20,7 +20,8 @@ const STATUSES: [&str; 5] = ["PLACED", "CONFIRMED", "PREPARING", "SHIPPED", "DEL
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to publish: kafka://HOST:PORT, or a Redis URL for streams
+    /// Where to publish: kafka://HOST:PORT, amqp://HOST, redis+pubsub://HOST, or a Redis URL for
+    /// streams
     #[arg(long, value_name = "URL", default_value = "redis://127.0.0.1:6379")]
     broker: String,
     /// What to publish; several take turns (repeats)

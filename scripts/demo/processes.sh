@@ -45,7 +45,7 @@ stop_all() {
   for file in "$RUN"/*.pid; do
     if [ -f "$file" ]; then stop "$(basename "$file" .pid)"; fi
   done
-  rm -rf "$RUN"/port-* "$RUN/kafka"
+  rm -rf "$RUN"/port-* "$RUN/kafka" "$RUN/rabbitmq"
 }
 
 # await NAME COMMAND...: repeats COMMAND until it succeeds, unless process NAME ends first.

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # The servers of the demo. They leave their addresses in variables.
 
+# start_brokers [Kafka | RabbitMQ]
 start_brokers() {
   local port
   port=$(free_port)
@@ -10,12 +11,18 @@ start_brokers() {
   REDIS_SOURCE=redis=$BROKER
   launch redis redis-server --bind 127.0.0.1 --port "$port" --save '' --dir "$RUN"
   await redis is_listening "$port"
-  if [ -n "$1" ]; then
+  if [ "$1" = Kafka ]; then
     port=$(free_port)
     BROKER=kafka://127.0.0.1:$port
     launch kafka "$ROOT/dev" kafka --dir "$RUN/kafka" \
       --port "$port" --controller-port "$(free_port)"
     await kafka grep -q 'Kafka Server started' "$RUN/kafka.log"
+  elif [ "$1" = RabbitMQ ]; then
+    port=$(free_port)
+    BROKER=amqp://127.0.0.1:$port
+    launch rabbitmq "$ROOT/dev" rabbitmq --dir "$RUN/rabbitmq" \
+      --port "$port" --erlang-ports "$(free_port),$(free_port)"
+    await rabbitmq grep -q 'Server startup complete' "$RUN/rabbitmq.log"
   fi
 }
 
@@ -48,6 +55,10 @@ start_services() {
     checks+=("$name http://$address/health")
   done
   for check in "${checks[@]}"; do await "${check% *}" answers "${check#* }"; done
+  # RabbitMQ keeps nothing for a queue that is not bound yet.
+  if [[ $BROKER == amqp:* ]]; then
+    await notifications grep -q 'consuming from RabbitMQ' "$RUN/notifications.log"
+  fi
 }
 
 # start_web ORIGIN

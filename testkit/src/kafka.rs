@@ -1,33 +1,32 @@
 //! A private Apache Kafka, started by `./dev kafka`.
 
-use std::{process::Command, time::Duration};
+use anyhow::Result;
 
-use anyhow::{Result, ensure};
-use tempfile::TempDir;
-
-use crate::{Process, free_port, wait_for};
-
-const DEV: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../dev");
-/// The first start also downloads Kafka.
-const START_LIMIT: Duration = Duration::from_secs(600);
+use crate::{Process, dev_server::DevServer, free_port};
 
 /// A single broker that creates topics on first use, and keeps its data across restarts.
 pub struct KafkaServer {
     process: Process,
     port: u16,
-    controller_port: u16,
-    folder: TempDir,
+    server: DevServer,
 }
 
 impl KafkaServer {
     /// Returns once the broker serves requests.
     pub async fn start() -> Result<Self> {
-        let (port, controller_port, folder) = (free_port()?, free_port()?, TempDir::new()?);
+        Self::start_with("", "").await
+    }
+
+    /// Starts a broker with further options of `./dev kafka` and lines of `server.properties`.
+    pub async fn start_with(options: &str, config: &str) -> Result<Self> {
+        let (port, controller_port) = (free_port()?, free_port()?);
+        let arguments =
+            format!("kafka --port {port} --controller-port {controller_port} {options}");
+        let server = DevServer::new(&arguments, config, "Kafka Server started")?;
         Ok(Self {
-            process: launch(port, controller_port, &folder).await?,
+            process: server.launch().await?,
             port,
-            controller_port,
-            folder,
+            server,
         })
     }
 
@@ -49,27 +48,7 @@ impl KafkaServer {
     /// Kills the broker if it still runs, and starts it again on the same ports and data.
     pub async fn restart(&mut self) -> Result<()> {
         self.process.kill();
-        self.process = launch(self.port, self.controller_port, &self.folder).await?;
+        self.process = self.server.launch().await?;
         Ok(())
     }
-}
-
-async fn launch(port: u16, controller_port: u16, folder: &TempDir) -> Result<Process> {
-    let mut process = Process::spawn(
-        Command::new(DEV)
-            .args(["kafka", "--port", &port.to_string()])
-            .args(["--controller-port", &controller_port.to_string()])
-            .arg("--dir")
-            .arg(folder.path()),
-    )?;
-    let started = wait_for("Kafka to start", START_LIMIT, async || {
-        if process.output().contains("Kafka Server started") {
-            return Some(true);
-        }
-        let exit = tokio::time::timeout(Duration::from_millis(100), process.exit_status());
-        exit.await.ok().map(|_| false)
-    });
-    let started = started.await.unwrap_or(false);
-    ensure!(started, "Kafka did not start:\n{}", process.output());
-    Ok(process)
 }

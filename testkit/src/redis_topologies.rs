@@ -2,10 +2,10 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Process, RedisServer, free_port, wait_for};
+use crate::{Certificates, PATIENCE, Process, RedisServer, free_port, wait_for};
 
 const SERVICE: &str = "main";
 
@@ -123,32 +123,17 @@ impl RedisCluster {
 pub struct TlsRedis {
     _server: RedisServer,
     port: u16,
-    folder: TempDir,
+    certificates: Certificates,
 }
 
 impl TlsRedis {
     /// Makes the certificates with `openssl`, and starts the server.
     pub async fn start() -> Result<Self> {
-        let (port, folder) = (free_port()?, TempDir::new()?);
-        for particulars in [
-            "-subj /CN=ca -keyout ca.key -out ca.crt",
-            "-subj /CN=redis -keyout redis.key -out redis.crt -CA ca.crt -CAkey ca.key \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
-        ] {
-            let made = Command::new("openssl")
-                .args("req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(' '))
-                .args(particulars.split(' '))
-                .current_dir(&folder)
-                .output()
-                .context("cannot start openssl")?;
-            let complaint = String::from_utf8_lossy(&made.stderr);
-            ensure!(made.status.success(), "openssl failed: {complaint}");
-        }
-        let file = |name| folder.path().join(name).display().to_string();
+        let (port, certificates) = (free_port()?, Certificates::new()?);
         let arguments = [
             ["--tls-port", &port.to_string()],
-            ["--tls-cert-file", &file("redis.crt")],
-            ["--tls-key-file", &file("redis.key")],
+            ["--tls-cert-file", &certificates.path("server.crt")],
+            ["--tls-key-file", &certificates.path("server.key")],
             ["--tls-auth-clients", "no"],
         ];
         let server = RedisServer::start_with(arguments.as_flattened()).await?;
@@ -156,7 +141,7 @@ impl TlsRedis {
         Ok(Self {
             _server: server,
             port,
-            folder,
+            certificates,
         })
     }
 
@@ -167,7 +152,7 @@ impl TlsRedis {
 
     /// The CA's certificate, for a client's `SSL_CERT_FILE`.
     pub fn ca_file(&self) -> PathBuf {
-        self.folder.path().join("ca.crt")
+        self.certificates.path("ca.crt").into()
     }
 }
 

@@ -4,6 +4,8 @@ mod churn;
 mod kafka;
 mod pods;
 mod proxy;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod redis;
 mod report;
 mod rig;
@@ -71,6 +73,15 @@ enum Scenario {
     StreamFailover,
     /// The source is a Redis stream; FLUSHALL
     StreamFlush,
+    /// The source is RabbitMQ; watchers go from 1 to 3 to 2, then each is restarted
+    #[cfg(feature = "rabbitmq")]
+    RabbitmqScale,
+    /// The source is RabbitMQ; SIGKILL to the watcher that reads it
+    #[cfg(feature = "rabbitmq")]
+    RabbitmqKillWatcher,
+    /// RabbitMQ is killed and restarted
+    #[cfg(feature = "rabbitmq")]
+    RabbitmqRestart,
     /// 100,000 clients subscribe and abort
     Churn,
 }
@@ -91,6 +102,12 @@ impl Scenario {
             Self::StreamOutage => redis::outage(setting, Source::Stream).await,
             Self::StreamFailover => redis::failover(setting, Source::Stream).await,
             Self::StreamFlush => redis::flush(setting, Source::Stream).await,
+            #[cfg(feature = "rabbitmq")]
+            Self::RabbitmqScale => rabbitmq::scale(setting).await,
+            #[cfg(feature = "rabbitmq")]
+            Self::RabbitmqKillWatcher => rabbitmq::kill(setting).await,
+            #[cfg(feature = "rabbitmq")]
+            Self::RabbitmqRestart => rabbitmq::restart(setting).await,
             Self::Churn => churn::subscribe_and_abort(setting).await,
         }
     }
@@ -104,12 +121,16 @@ impl Scenario {
         !matches!(
             self,
             KafkaRestart | StreamOutage | StreamFailover | StreamFlush
-        )
+        ) && !self.uses_rabbitmq()
     }
 
-    /// Runs of these take turns: one kind needs the spare Kafka, the other most of the CPU.
+    fn uses_rabbitmq(self) -> bool {
+        self.name().starts_with("rabbitmq")
+    }
+
+    /// Runs of these take turns: one kind needs the spare Kafka, the others much of the CPU.
     fn takes_turns(self) -> bool {
-        matches!(self, Self::KafkaRestart | Self::Churn)
+        matches!(self, Self::KafkaRestart | Self::Churn) || self.uses_rabbitmq()
     }
 }
 

@@ -56,7 +56,7 @@ impl Setting<'_> {
 /// Writes its timeline and the processes' output to the setting's log folder when dropped.
 pub struct Rig {
     pub stack: Stack,
-    /// The source, unless it is a stream in the stack's own Redis.
+    /// The source, if that is Kafka.
     pub topic: Option<Topic>,
     pub workload: Workload,
     clients: usize,
@@ -79,10 +79,32 @@ impl Rig {
         watchers: usize,
     ) -> Result<Self> {
         let mut wiring = Wiring::ticks(redis_url);
-        wiring.redis_prefix = format!("{}:", setting.id);
         if let Some(topic) = &topic {
             wiring = wiring.fed_by(topic);
         }
+        Self::wired(setting, wiring, topic, watchers).await
+    }
+
+    /// The source is the broker at `source`, which needs no topic made.
+    #[cfg(feature = "rabbitmq")]
+    pub async fn on_broker(
+        setting: &Setting<'_>,
+        redis_url: String,
+        source: String,
+        watchers: usize,
+    ) -> Result<Self> {
+        let mut wiring = Wiring::ticks(redis_url);
+        wiring.source = Some(source);
+        Self::wired(setting, wiring, None, watchers).await
+    }
+
+    async fn wired(
+        setting: &Setting<'_>,
+        mut wiring: Wiring,
+        topic: Option<Topic>,
+        watchers: usize,
+    ) -> Result<Self> {
+        wiring.redis_prefix = format!("{}:", setting.id);
         let mut rig = Self {
             stack: Stack::new(setting.binaries, wiring)?,
             workload: Workload::ticks(topic.as_ref().map_or(TICKS, |topic| &topic.name)),
@@ -108,9 +130,12 @@ impl Rig {
         let (urls, workload) = (self.stack.urls(), &self.workload);
         let subscribing = Traffic::subscribe(urls, HeaderMap::new(), workload, self.clients, KEYS);
         let mut traffic = subscribing.await?;
+        let Wiring {
+            source, redis_url, ..
+        } = &self.stack.wiring;
         let (sink, lanes) = match &self.topic {
             Some(topic) => (Sink::Partitions(topic.producer()?), PARTITIONS),
-            None => (Sink::broker(&self.stack.wiring.redis_url).await?, 1),
+            None => (Sink::broker(source.as_ref().unwrap_or(redis_url)).await?, 1),
         };
         let start = self.note("the load starts");
         traffic.producer.start(&sink, 0..lanes, RATE);

@@ -14,7 +14,11 @@ use super::{
 /// One watcher, then three, then two, and then each of those is replaced.
 pub async fn scale(setting: &Setting<'_>) -> Result<Outcome> {
     let redis = RedisServer::start().await?;
-    let mut rig = Rig::start(setting, redis.url(), Some(setting.topic().await?), 1).await?;
+    let rig = Rig::start(setting, redis.url(), Some(setting.topic().await?), 1).await?;
+    scale_and_replace(rig).await
+}
+
+pub async fn scale_and_replace(mut rig: Rig) -> Result<Outcome> {
     let mut traffic = rig.load().await?;
 
     let start = rig.note("watchers 1 and 2 start");
@@ -38,12 +42,15 @@ async fn terminate(rig: &mut Rig, watcher: usize) -> Result<()> {
     Ok(())
 }
 
-/// Takeover is timed at the clients, not by the survivor's gauges.
 pub async fn kill(setting: &Setting<'_>) -> Result<Outcome> {
-    let (_redis, mut rig) = Rig::standard(setting).await?;
+    let (_redis, rig) = Rig::standard(setting).await?;
+    kill_one(setting, rig, fastrand::usize(..2)).await
+}
+
+/// Takeover is timed at the clients, not by the survivor's gauges.
+pub async fn kill_one(setting: &Setting<'_>, mut rig: Rig, victim: usize) -> Result<Outcome> {
     let mut traffic = rig.load().await?;
 
-    let victim = fastrand::usize(..2);
     rig.stack.watchers[victim].process.kill();
     let killed = rig.note(&format!("SIGKILL to watcher {victim}"));
 

@@ -1,11 +1,12 @@
-//! Consuming as one of a group: at least once, from the topic's beginning.
+//! Consuming as one of a group: at least once, from the topic's beginning (on RabbitMQ, from when
+//! the group first consumed).
 //!
 //! An event is acknowledged only after its handler succeeds, so a handler must be idempotent, and
 //! must fail only for reasons that pass.
 
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rdkafka::{
     ClientConfig, Message,
     consumer::{Consumer, StreamConsumer},
@@ -38,6 +39,12 @@ pub async fn consume<F: Future<Output = Result<()>>>(
     match Target::parse(url)? {
         Target::Kafka(config) => member.follow_topic(config).await,
         Target::Redis(redis) => member.follow_stream(redis).await,
+        #[cfg(feature = "rabbitmq")]
+        Target::RabbitMq(exchange) => loop {
+            let Err(error) = member.follow_queue(&exchange).await;
+            member.pause(error).await;
+        },
+        Target::Channels(_) => bail!("pub/sub has no consumer groups; use redis+stream://"),
     }
 }
 
@@ -70,6 +77,19 @@ impl<H: Fn(Vec<u8>) -> F, F: Future<Output = Result<()>>> Member<'_, H> {
             if let Err(error) = consumed {
                 self.pause(error.into()).await;
             }
+        }
+    }
+
+    #[cfg(feature = "rabbitmq")]
+    async fn follow_queue(&self, exchange: &crate::rabbitmq::Exchange) -> Result<Infallible> {
+        use futures_util::StreamExt;
+
+        let mut consumer = exchange.subscribe(self.topic, self.group).await?;
+        tracing::info!(topic = self.topic, "consuming from RabbitMQ");
+        loop {
+            let delivery = consumer.next().await.context("the queue was deleted")??;
+            self.process(Some(&delivery.data)).await;
+            delivery.ack(Default::default()).await?;
         }
     }
 

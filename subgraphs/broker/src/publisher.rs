@@ -20,15 +20,21 @@ pub struct Publisher(Sink);
 #[derive(Clone)]
 enum Sink {
     Kafka(FutureProducer),
+    #[cfg(feature = "rabbitmq")]
+    RabbitMq(crate::rabbitmq::Exchange),
     Redis(Redis),
+    Channels(Redis),
 }
 
 impl Publisher {
-    /// `url` is `kafka://HOST:PORT[?librdkafka.property=value]`, `redis+stream://HOST:PORT` or any
-    /// Redis URL. The broker need not be up yet.
+    /// `url` is `kafka://HOST:PORT[?librdkafka.property=value]`, `amqp://HOST[?exchange=NAME]`,
+    /// `redis+pubsub://HOST`, or any other Redis URL for streams. The broker need not be up yet.
     pub async fn connect(url: &str) -> Result<Self> {
         Ok(Self(match Target::parse(url)? {
+            #[cfg(feature = "rabbitmq")]
+            Target::RabbitMq(exchange) => Sink::RabbitMq(exchange),
             Target::Redis(redis) => Sink::Redis(redis),
+            Target::Channels(redis) => Sink::Channels(redis),
             Target::Kafka(mut config) => {
                 // Idempotence keeps the client's retries from repeating or reordering events.
                 let producer = config
@@ -50,6 +56,13 @@ impl Publisher {
                 let record = FutureRecord::to(topic).key(key).payload(event);
                 let delivery = producer.send(record, KAFKA_TIMEOUT).await;
                 delivery.map(drop).map_err(|(error, _)| error.into())
+            }
+            #[cfg(feature = "rabbitmq")]
+            Sink::RabbitMq(exchange) => exchange.publish(topic, event).await,
+            Sink::Channels(redis) => {
+                let publish = redis::Cmd::publish(topic, event);
+                let published = publish.exec_async(&mut redis.clone()).await;
+                published.map_err(anyhow::Error::from)
             }
             Sink::Redis(redis) => {
                 let mut add = redis::cmd("XADD");

@@ -6,18 +6,39 @@ use watcher_redis::Redis;
 
 pub(crate) enum Target {
     Kafka(ClientConfig),
+    #[cfg(feature = "rabbitmq")]
+    RabbitMq(crate::rabbitmq::Exchange),
     Redis(Redis),
+    Channels(Redis),
 }
 
 impl Target {
     pub fn parse(url: &str) -> Result<Self> {
         let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
-        if scheme != "kafka" {
-            let url = format!("{}://{rest}", scheme.replace("+stream", "")).parse();
-            let url = url.context("the broker must be kafka://HOST:PORT or a Redis URL")?;
-            return Ok(Self::Redis(Redis::new(&url)));
+        match scheme.as_str() {
+            "kafka" => Self::kafka(rest),
+            #[cfg(feature = "rabbitmq")]
+            "amqp" | "amqps" => crate::rabbitmq::Exchange::parse(url).map(Self::RabbitMq),
+            #[cfg(not(feature = "rabbitmq"))]
+            "amqp" | "amqps" => anyhow::bail!(
+                "this build leaves RabbitMQ out; get it with \
+                 `cargo build --workspace --features rabbitmq`"
+            ),
+            _ => {
+                let plain = scheme.replace("+stream", "").replace("+pubsub", "");
+                let url = format!("{plain}://{rest}").parse();
+                let usage = "the broker must be kafka://HOST:PORT, amqp://HOST or a Redis URL";
+                let redis = Redis::new(&url.context(usage)?);
+                Ok(match scheme.contains("+pubsub") {
+                    true => Self::Channels(redis),
+                    false => Self::Redis(redis),
+                })
+            }
         }
+    }
+
+    fn kafka(rest: &str) -> Result<Self> {
         let (servers, properties) = rest.split_once('?').unwrap_or((rest, ""));
         let servers = servers.trim_end_matches('/');
         ensure!(

@@ -1,4 +1,5 @@
-//! What is published is consumed, on both kinds of broker.
+//! What is published is consumed, on Kafka and Redis. `./dev demo --once --rabbitmq` does the
+//! same on RabbitMQ.
 
 #![allow(clippy::unwrap_used)]
 
@@ -69,7 +70,7 @@ async fn a_redis_entry_outlives_the_reader_that_held_it() {
 
 #[tokio::test]
 async fn an_unknown_broker_is_refused_without_quoting_it() {
-    let error = Publisher::connect("amqp://a:hunter2@b").await.err();
+    let error = Publisher::connect("nats://a:hunter2@b").await.err();
     let error = format!("{:#}", error.unwrap());
     assert!(error.contains("kafka://") && !error.contains("hunter2"));
 }

@@ -33,7 +33,8 @@ struct Flags {
     /// The watcher's --redis-prefix
     #[arg(long, env = "SUBGRAPH_REDIS_PREFIX", value_name = "TEXT")]
     redis_prefix: Option<String>,
-    /// Where events go: kafka://HOST:PORT or a Redis URL [default: streams on --redis]
+    /// Where events go: kafka://HOST:PORT, amqp://HOST or a Redis URL
+    /// [default: streams on --redis]
     #[arg(long, env = "SUBGRAPH_BROKER", hide_env_values = true)]
     #[arg(value_name = "URL")]
     broker: Option<String>,

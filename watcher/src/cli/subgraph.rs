@@ -139,11 +139,13 @@ impl Subgraph {
 
     async fn reload(&mut self, schema: Arc<Schema>, intake: Intake) {
         if !intake.has_same_topics(&self.intake) {
-            self.readers.stop().await;
             let infrastructure = &self.settings.infrastructure;
-            self.readers = Readers::start(&intake, &self.ingest, infrastructure, &self.health);
+            let readers = Readers::start(&intake, &self.ingest, infrastructure, &self.health);
+            // They overlap, since pub/sub keeps nothing for a reader that is away.
+            let old = std::mem::replace(&mut self.readers, readers);
             self.intake = intake;
             let _ = tokio::time::timeout(RELOAD_PATIENCE, self.readers.ready()).await;
+            old.stop().await;
         }
         self.delivery.set_schema(schema);
         self.ingest.metrics.schema_reloads.increment(1);

@@ -1,4 +1,4 @@
-//! Questions to a broker that change nothing there.
+//! Questions to a broker: whether it works, and how much it holds.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use super::rabbitmq;
 use super::{kafka, pubsub, redis_stream};
 use crate::{config::SourceUrl, schema::Topic};
 
-/// Tries a source once. The error says what is wrong; print it with `{:#}`. Otherwise returns the
+/// Tries a source once, and changes nothing there. The error says what is wrong; print it with `{:#}`. Otherwise returns the
 /// topics that do not exist yet, which the watcher would wait for.
 pub async fn probe(url: &SourceUrl, topics: &[&str]) -> Result<Vec<String>> {
     let mut missing = Vec::new();
@@ -43,7 +43,7 @@ pub async fn probe(url: &SourceUrl, topics: &[&str]) -> Result<Vec<String>> {
 pub enum Inspector {
     Kafka(kafka::LazyObserver),
     #[cfg(feature = "rabbitmq")]
-    RabbitMq(rabbitmq::Link),
+    RabbitMq(Box<rabbitmq::Link>),
     Streams(Redis),
     PubSub(Redis),
 }
@@ -53,7 +53,7 @@ impl Inspector {
         match url {
             SourceUrl::Kafka(url) => Self::Kafka(kafka::LazyObserver::new(url)),
             #[cfg(feature = "rabbitmq")]
-            SourceUrl::RabbitMq(url) => Self::RabbitMq(rabbitmq::Link::new(url)),
+            SourceUrl::RabbitMq(url) => Self::RabbitMq(rabbitmq::Link::new(url).into()),
             SourceUrl::RedisStreams(url) => Self::Streams(Redis::new(url)),
             SourceUrl::RedisPubSub(url) => Self::PubSub(Redis::new(url)),
         }
@@ -89,7 +89,7 @@ impl Inspector {
                 observer.ask(move |kafka| kafka.depth(&topic)).await
             }
             #[cfg(feature = "rabbitmq")]
-            Self::RabbitMq(link) => link.depth(name).await,
+            Self::RabbitMq(link) => rabbitmq::kept(link, name).await,
             Self::Streams(redis) | Self::PubSub(redis) => {
                 let mut length = redis::cmd("XLEN");
                 Ok(length.arg(name).query_async(&mut redis.clone()).await?)

@@ -5,6 +5,8 @@ use redis::RedisResult;
 use watcher_redis::Redis;
 
 use super::kafka;
+#[cfg(feature = "rabbitmq")]
+use super::rabbitmq::Publisher;
 use crate::config::SourceUrl;
 
 /// A stream keeps about this many of the newest entries.
@@ -16,7 +18,7 @@ pub struct Outlet(Broker);
 enum Broker {
     Kafka(kafka::Producer),
     #[cfg(feature = "rabbitmq")]
-    RabbitMq(super::rabbitmq::Publisher),
+    RabbitMq(Box<Publisher>),
     Streams(Redis),
     PubSub(Redis),
 }
@@ -26,7 +28,7 @@ impl Outlet {
         Self(match url {
             SourceUrl::Kafka(url) => Broker::Kafka(kafka::Producer::new(url)),
             #[cfg(feature = "rabbitmq")]
-            SourceUrl::RabbitMq(url) => Broker::RabbitMq(super::rabbitmq::Publisher::new(url)),
+            SourceUrl::RabbitMq(url) => Broker::RabbitMq(Publisher::new(url).into()),
             SourceUrl::RedisStreams(url) => Broker::Streams(Redis::new(url)),
             SourceUrl::RedisPubSub(url) => Broker::PubSub(Redis::new(url)),
         })

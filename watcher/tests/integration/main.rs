@@ -20,12 +20,17 @@ mod handover;
 mod heartbeats;
 mod initial;
 mod kafka;
+mod kafka_logins;
 mod lifetime;
 mod operator;
+mod pubsub;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod redis_setups;
 mod redis_trouble;
 mod registration;
 mod resume;
+mod source_gauges;
 mod startup;
 mod stored_format;
 mod traces;

@@ -23,7 +23,7 @@ pub fn first_offsets(
     topic: &Topic,
     earlier: &HashMap<String, String>,
 ) -> KafkaResult<Vec<OffsetMove>> {
-    let partitions = partitions(consumer, &topic.name)?.unwrap_or_default();
+    let partitions = partitions(consumer, &topic.name, TIMEOUT)?.unwrap_or_default();
     let committed = committed(consumer, topic, &partitions)?;
     let is_first_start = committed.is_empty() && !earlier.contains_key(&anchor_field(topic));
 

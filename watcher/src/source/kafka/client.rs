@@ -111,8 +111,12 @@ pub fn group_consumer(url: &KafkaUrl, group: &str) -> Result<GroupConsumer> {
 }
 
 /// A topic's partitions, or `None` if it does not exist.
-pub fn partitions(consumer: &GroupConsumer, topic: &str) -> KafkaResult<Option<Vec<i32>>> {
-    let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT)?;
+pub fn partitions(
+    consumer: &GroupConsumer,
+    topic: &str,
+    timeout: Duration,
+) -> KafkaResult<Option<Vec<i32>>> {
+    let metadata = consumer.fetch_metadata(Some(topic), timeout)?;
     let Some(topic) = metadata.topics().first() else {
         return Ok(None);
     };

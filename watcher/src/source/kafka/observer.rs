@@ -12,10 +12,13 @@ use rdkafka::{
 use tokio::{runtime::Handle, sync::oneshot};
 
 use super::{
-    client::{GroupConsumer, Setup, TIMEOUT, partitions},
+    client::{GroupConsumer, Setup, partitions},
     missing_acl,
 };
 use crate::{config::KafkaUrl, schema::Topic, source::ingest::offset_field};
+
+/// Its first question includes connecting and logging in, perhaps to a distant broker.
+const TIMEOUT: Duration = Duration::from_secs(6);
 
 /// Its calls block.
 pub struct Observer(GroupConsumer);
@@ -29,7 +32,10 @@ impl Observer {
     pub fn missing(&self, topics: Vec<String>) -> Result<Vec<String>> {
         let mut missing = Vec::new();
         for topic in topics {
-            if self.explain(&topic, partitions(&self.0, &topic))?.is_none() {
+            if self
+                .explain(&topic, partitions(&self.0, &topic, TIMEOUT))?
+                .is_none()
+            {
                 missing.push(topic);
             }
         }
@@ -47,7 +53,7 @@ impl Observer {
 
     /// Counts each partition's records from an offset on, or all of them.
     fn count_from(&self, topic: &str, start: impl Fn(i32) -> Option<i64>) -> Result<u64> {
-        let partitions = self.explain(topic, partitions(&self.0, topic))?;
+        let partitions = self.explain(topic, partitions(&self.0, topic, TIMEOUT))?;
         let Some(partitions) = partitions.filter(|partitions| !partitions.is_empty()) else {
             return Ok(0);
         };
@@ -87,7 +93,7 @@ impl Observer {
             .insist("enable.auto.commit", "false")
             .insist("enable.partition.eof", "true");
         let reader = Self(setup.consumer()?);
-        let partitions = reader.explain(topic, partitions(&reader.0, topic))?;
+        let partitions = reader.explain(topic, partitions(&reader.0, topic, TIMEOUT))?;
         for partition in partitions.unwrap_or_default() {
             let mut assignment = TopicPartitionList::new();
             assignment.add_partition_offset(topic, partition, Offset::Beginning)?;
@@ -95,7 +101,7 @@ impl Observer {
             loop {
                 match reader
                     .0
-                    .poll(TIMEOUT * 5)
+                    .poll(TIMEOUT * 2)
                     .context("Kafka does not answer")?
                 {
                     Err(KafkaError::PartitionEOF(_)) => break,
@@ -162,5 +168,14 @@ impl LazyObserver {
         // Not `spawn_blocking`: an unreachable broker would hold up the runtime's shutdown.
         std::thread::spawn(move || sender.send(ask()).is_ok());
         answer.await?
+    }
+}
+
+impl Drop for LazyObserver {
+    /// Closing a client waits for its threads, which may be looking up a name.
+    fn drop(&mut self) {
+        if let Some(observer) = self.idle.lock().take() {
+            std::thread::spawn(|| drop(observer));
+        }
     }
 }

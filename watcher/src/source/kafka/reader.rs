@@ -157,8 +157,10 @@ impl Session<'_> {
         if self.reading.is_none() || is_granted {
             self.start_reading()?;
         }
+        // No group forms while none of its topics exists.
+        let has_joined = is_granted || self.missing.len() == self.reader.topics.len();
         self.trial = match (self.trial, Instant::now()) {
-            (Trial::Joining, now) if is_granted => Trial::Fetching {
+            (Trial::Joining, now) if has_joined => Trial::Fetching {
                 until: now + PROBE_EVERY,
             },
             (Trial::Fetching { until }, now) if until <= now => Trial::Over,
@@ -218,7 +220,7 @@ impl Session<'_> {
                 continue;
             }
             let topic = &*topic.name;
-            if partitions(&self.consumer, topic)?.is_some() {
+            if partitions(&self.consumer, topic, TIMEOUT)?.is_some() {
                 if self.missing.remove(&index) {
                     info!("the Kafka topic {topic} now exists");
                 }

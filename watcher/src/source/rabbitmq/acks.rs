@@ -40,6 +40,11 @@ impl Acks {
         self.advance(last.map_or(0, |(_, tag)| tag).max(overdue))
     }
 
+    /// How many of the deliveries up to `tag` have not been acknowledged.
+    pub fn owed(&self, tag: u64) -> u64 {
+        tag.saturating_sub(self.acknowledged)
+    }
+
     /// The tag that acknowledges everything in the log.
     pub fn release(&mut self) -> Option<u64> {
         self.advance(self.newest)

@@ -19,14 +19,14 @@ const NOT_FOUND: u16 = 404;
 
 /// Connects when first used, and again once its connection has failed.
 pub struct Link {
-    pub url: Box<AmqpUrl>,
+    pub url: AmqpUrl,
     connection: Mutex<Option<Connection>>,
 }
 
 impl Link {
     pub fn new(url: &AmqpUrl) -> Self {
         Self {
-            url: Box::new(url.clone()),
+            url: url.clone(),
             connection: Mutex::default(),
         }
     }

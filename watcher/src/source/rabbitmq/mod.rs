@@ -10,8 +10,9 @@ mod message;
 mod publisher;
 mod queue;
 mod reader;
+mod recent;
 
 pub use link::Link;
-pub use publisher::{Publisher, browse};
+pub use publisher::{Publisher, browse, kept};
 pub use queue::queue_name;
 pub use reader::Reader;

@@ -50,13 +50,7 @@ impl Publisher {
         if self.send("", queue, json).await? {
             return Ok(());
         }
-        let mut limits = FieldTable::default();
-        limits.insert("x-max-length".into(), AMQPValue::LongInt(MAX_LENGTH.into()));
-        limits.insert(
-            "x-max-length-bytes".into(),
-            AMQPValue::LongLongInt(MAX_BYTES),
-        );
-        declare(&self.channel().await?, &self.link.url, queue, limits).await?;
+        declare_bounded(&self.link, queue).await?;
         match self.send("", queue, json).await? {
             true => Ok(()),
             false => bail!("the queue {queue} does not exist"),
@@ -94,6 +88,25 @@ impl Publisher {
         let channel = self.link.channel().await?;
         promptly(channel.confirm_select(Default::default())).await?;
         Ok(current().unwrap_or_else(|| self.channel.lock().insert(channel).clone()))
+    }
+}
+
+async fn declare_bounded(link: &Link, queue: &str) -> Result<()> {
+    let mut limits = FieldTable::default();
+    limits.insert("x-max-length".into(), AMQPValue::LongInt(MAX_LENGTH.into()));
+    limits.insert(
+        "x-max-length-bytes".into(),
+        AMQPValue::LongLongInt(MAX_BYTES),
+    );
+    declare(&link.channel().await?, &link.url, queue, limits).await
+}
+
+/// The depth of a queue that the watcher fills. A missing one is declared, or the broker would log
+/// an error at every poll.
+pub async fn kept(link: &Link, queue: &str) -> Result<u64> {
+    match link.find_queue(queue).await? {
+        Some(count) => Ok(count.into()),
+        None => declare_bounded(link, queue).await.map(|()| 0),
     }
 }
 

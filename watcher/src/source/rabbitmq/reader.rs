@@ -1,10 +1,13 @@
 //! The loop that moves messages from one queue into the log.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use futures_util::{FutureExt, StreamExt};
-use lapin::{Channel, Consumer, options::BasicAckOptions};
+use lapin::{Channel, Consumer, message::Delivery, options::BasicAckOptions};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use watcher_proto::Position;
@@ -14,6 +17,7 @@ use super::{
     link::{Link, close, describe, promptly, short},
     message,
     queue::Queue,
+    recent::{self, Fingerprint, Recent},
 };
 use crate::{
     config::AmqpUrl,
@@ -83,7 +87,9 @@ impl Reader {
             channel,
             consumer,
             acks: Acks::new(self.link.url.prefetch),
-            last_batch: None,
+            receipt: None,
+            recent: Recent::default(),
+            inherited: None,
         };
         let outcome = session.read().await;
         // Whatever is logged and not acknowledged comes again. After a handover nothing should,
@@ -119,8 +125,11 @@ struct Session<'a> {
     channel: Channel,
     consumer: Consumer,
     acks: Acks,
-    /// The stored name of the last batch that any watcher logged, as far as this one knows.
-    last_batch: Option<String>,
+    /// What the last batch of any watcher stored, as far as this one knows.
+    receipt: Option<String>,
+    recent: Recent,
+    /// What the last reader logged and may not have acknowledged. Read when first needed.
+    inherited: Option<HashSet<Fingerprint>>,
 }
 
 impl Session<'_> {
@@ -129,7 +138,7 @@ impl Session<'_> {
         while !self.stop.is_cancelled() {
             self.check_epoch()?;
             if let Some((batch, tag)) = self.receive().await? {
-                let head = self.append(batch).await?;
+                let head = self.append(batch, tag).await?;
                 self.acks.note(head, tag);
             }
             self.acknowledge_delivered().await?;
@@ -153,7 +162,9 @@ impl Session<'_> {
         while let Some(delivery) = next.take() {
             let delivery = delivery.context("RabbitMQ has cancelled the consumer")?;
             let delivery = delivery.map_err(describe)?;
-            message::push(&mut batch, &self.reader.queue.topic, &delivery);
+            if !self.is_logged(&delivery).await? {
+                message::push(&mut batch, &self.reader.queue.topic, &delivery);
+            }
             tag = Some(delivery.delivery_tag);
             if !batch.is_full() {
                 next = self.consumer.next().now_or_never();
@@ -162,19 +173,39 @@ impl Session<'_> {
         Ok(tag.map(|tag| (batch, tag)))
     }
 
-    /// Messages have no offsets, so each batch stores a name of its own. That shows whether an
-    /// append whose answer was lost took place.
-    async fn append(&mut self, mut batch: Batch) -> Result<Position> {
+    async fn is_logged(&mut self, delivery: &Delivery) -> Result<bool, StoreError> {
+        let Some(fingerprint) = recent::fingerprint(delivery) else {
+            return Ok(false);
+        };
+        self.recent.push(fingerprint);
+        if !delivery.redelivered {
+            return Ok(false);
+        }
+        if self.inherited.is_none() {
+            let offsets = self.reader.ingest.store.offsets().await?;
+            let receipt = offsets.get(&self.receipt_field());
+            self.inherited = Some(recent::listed_in(receipt.map_or("", String::as_str)));
+        }
+        Ok(self
+            .inherited
+            .as_mut()
+            .is_some_and(|logged| logged.remove(&fingerprint)))
+    }
+
+    fn receipt_field(&self) -> String {
+        offset_field(&self.reader.queue.topic, "receipt")
+    }
+
+    /// Messages have no offsets, so each batch stores a receipt. That also shows whether an append
+    /// whose answer was lost took place.
+    async fn append(&mut self, mut batch: Batch, tag: u64) -> Result<Position> {
         let Reader {
-            ingest,
-            queue,
-            condition,
-            ..
+            ingest, condition, ..
         } = self.reader;
         let mut change = [OffsetMove {
-            field: offset_field(&queue.topic, "batch"),
-            expected: self.last_batch.take(),
-            new: fastrand::u64(..).to_string(),
+            field: self.receipt_field(),
+            expected: self.receipt.take(),
+            new: self.recent.receipt(self.acks.owed(tag)),
         }];
         let mut began = Instant::now();
         loop {
@@ -198,7 +229,7 @@ impl Session<'_> {
             };
             match attempt.await {
                 Ok(head) => {
-                    self.last_batch = Some(change[0].new.clone());
+                    self.receipt = Some(change[0].new.clone());
                     condition.pass();
                     return Ok(head);
                 }
