@@ -15,6 +15,8 @@ use crate::{config::LogLimits, schema::Topic};
 static APPEND: LazyLock<Script> = LazyLock::new(|| script("", include_str!("scripts/append.lua")));
 static TRIM: LazyLock<Script> =
     LazyLock::new(|| script("flags=allow-oom", include_str!("scripts/trim.lua")));
+static UNREGISTER: LazyLock<Script> =
+    LazyLock::new(|| Script::new(include_str!("scripts/unregister.lua")));
 
 /// An entry to append.
 #[derive(Debug)]
@@ -155,6 +157,15 @@ impl Store {
         }
         let trimmed = trimmed.map_or(Ok(Position::default()), |text| text.parse());
         Ok((raw, trimmed.or(Err(StoreError::Unreadable("trim mark")))?))
+    }
+
+    /// Removes the entries at these positions that register these nonces.
+    pub async fn unregister(&self, ended: &[(Position, String)]) -> Result<(), StoreError> {
+        let mut call = UNREGISTER.key(self.keys.log());
+        for (position, nonce) in ended {
+            call.arg(entry_id(*position)).arg(nonce);
+        }
+        self.invoke(&call).await
     }
 
     /// Trims what is too old or too much, and returns the log's size in bytes.

@@ -110,3 +110,19 @@ async fn the_dead_are_found_within_a_ttl() {
     stack.db.publish(4..=4).await;
     alive.expect("1 2 3 4").await;
 }
+
+#[tokio::test]
+async fn an_ended_subscription_leaves_the_log_and_the_events_stay() {
+    let stack = Stack::start("").await;
+    let (head, leaving) = (stack.watcher.head().await, stack.witness().await);
+    stack.db.publish(1..=1).await;
+    leaving.expect("1").await;
+    let length = async || stack.db.query::<u64>("XLEN", "watcher:{shop}:log").await;
+    let before = length().await;
+    leaving.answer(|_| 404);
+    eventually("the registration to go", async || {
+        length().await == before - 1
+    })
+    .await;
+    stack.resume(&head).await.expect("1").await;
+}

@@ -32,8 +32,12 @@ pub async fn keep_books(shared: Arc<Shared>, epoch: u64) {
 async fn write_records(shared: &Shared, store: &Store) {
     for _ in 0..RECORD_WRITES_PER_ROUND {
         let changes = shared.with(|engine, _| engine.poll_record_changes(RECORDS_PER_WRITE));
-        if changes.is_empty() {
+        let spent = shared.with(|engine, _| engine.poll_spent(RECORDS_PER_WRITE));
+        if changes.is_empty() && spent.is_empty() {
             return;
+        }
+        if !spent.is_empty() {
+            retry("tidy the log", || store.unregister(&spent)).await;
         }
         let states = retry("write records", || store.change_records(&changes)).await;
         shared.with(|engine, now| {

@@ -162,7 +162,11 @@ impl Engine {
         let (key, request_id) = (subscription.key, subscription.identity.request_id());
         debug!(%key, request_id, reason = reason.as_str(), "subscription ended");
         self.metrics.ended(reason).increment(1);
-        self.upkeep.deletions.push(subscription.registration());
+        let registration = subscription.registration();
+        self.upkeep
+            .spent
+            .push((subscription.registered, registration.nonce.clone()));
+        self.upkeep.deletions.push(registration);
         if let Some(shard) = &mut self.shards[subscription.shard().index()] {
             shard.members.remove(&subscription.key);
             shard.delisted.push(subscription.key);

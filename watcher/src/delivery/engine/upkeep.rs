@@ -1,6 +1,7 @@
 //! Keeps the records in Redis in step with the subscriptions in memory.
 
 use foldhash::HashSet;
+use watcher_proto::Position;
 
 use super::{Engine, Moment, SubId};
 use crate::{
@@ -11,6 +12,8 @@ use crate::{
 #[derive(Default)]
 pub struct Upkeep {
     pub deletions: Vec<Registration>,
+    /// Where the log may have the registrations of those, by nonce.
+    pub spent: Vec<(Position, String)>,
     pub reports: Vec<(Registration, String)>,
     pub renewals: HashSet<SubId>,
     /// Those whose records Redis may have forgotten. No shard is handed over until this is empty.
@@ -55,6 +58,12 @@ impl Engine {
         let due = due.filter_map(|id| self.subscriptions.get(id));
         changes.extend(due.map(|s| RecordChange::Renew(s.registration(), s.lifecycle.ttl())));
         changes
+    }
+
+    /// Up to `limit` registrations to take out of the log.
+    pub fn poll_spent(&mut self, limit: usize) -> Vec<(Position, String)> {
+        let spent = &mut self.upkeep.spent;
+        spent.split_off(spent.len().saturating_sub(limit))
     }
 
     pub fn handle_record(&mut self, registration: &Registration, state: RecordState, now: Moment) {

@@ -73,7 +73,7 @@ impl<R> Stack<R> {
         subscriber
     }
 
-    /// Waits until Redis holds nothing of the subscription but its entry in the log.
+    /// Waits until no key or hash in Redis names the subscription.
     pub async fn await_forgotten(&self, subscriber: &Subscriber) {
         let key = subscriber.key();
         let is_forgotten = async || !self.db.contents().await.contains(&key);

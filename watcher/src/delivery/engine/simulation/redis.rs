@@ -40,6 +40,7 @@ pub struct Redis {
     members: BTreeMap<String, (Moment, bool)>,
     leases: HashMap<ShardId, (String, u64)>,
     last_token: u64,
+    appended: u32,
 }
 
 pub struct Published {
@@ -61,9 +62,10 @@ impl Redis {
     }
 
     fn append(&mut self, kind: ItemKind) -> Position {
+        self.appended += 1;
         let position = Position {
             millis: Self::unix_ms(self.now),
-            sequence: self.log.len() as u32,
+            sequence: self.appended,
             ..BEGINNING
         };
         self.log.push(LogItem { position, kind });
@@ -90,6 +92,11 @@ impl Redis {
         let (key, nonce) = (record.key(), record.nonce.clone());
         self.records.insert(key, record);
         self.append(ItemKind::Register(Registration { key, nonce }))
+    }
+
+    pub fn unregister(&mut self, position: Position, nonce: &str) {
+        let is_spent = |item: &LogItem| matches!(&item.kind, ItemKind::Register(it) if item.position == position && it.nonce == nonce);
+        self.log.retain(|item| !is_spent(item));
     }
 
     /// Up to `count` items, and whether the log ends with them.

@@ -180,6 +180,9 @@ impl Watcher {
             redis.dead_letters.insert((missed_by.key, missed_by.cursor));
             self.engine.handle_buried(burial, now);
         }
+        for (position, nonce) in self.engine.poll_spent(1024) {
+            redis.unregister(position, &nonce);
+        }
         for change in self.engine.poll_record_changes(1024) {
             self.engine
                 .handle_record(change.registration(), redis.change(&change), now);
