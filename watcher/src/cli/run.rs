@@ -102,7 +102,13 @@ pub fn check(settings: &Settings) -> Result<()> {
             source::check_properties(url).map_err(|cause| anyhow!(cause))?;
         }
     }
+    let mut paths = HashSet::new();
     for bound in &settings.bound_headers {
+        let path = &bound.path;
+        ensure!(
+            paths.insert(path),
+            "two --bind-header flags name the path {path}, and only one could hold"
+        );
         schema::check_path(&bound.path).with_context(|| format!("--bind-header {}", bound.name))?;
     }
     Ok(())

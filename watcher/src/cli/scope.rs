@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use watcher_proto::Keyspace;
 use watcher_redis::Redis;
@@ -41,7 +41,7 @@ impl Scope {
         } = &self.infrastructure;
         let redis = Redis::new(url).dedicated(Duration::from_secs(10));
         let ping = redis::cmd("PING").exec_async(&mut redis.clone()).await;
-        ping.with_context(|| format!("cannot reach Redis at {url}"))?;
+        ping.map_err(|error| anyhow!("cannot reach Redis at {url}: {error}"))?;
 
         let mut names = self.subgraphs.clone();
         if names.is_empty() {

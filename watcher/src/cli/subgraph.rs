@@ -26,7 +26,7 @@ use crate::{
 
 /// Polled, because a mounted ConfigMap changes by a swap of links that file events tend to miss.
 const RELOAD_POLL: Duration = Duration::from_millis(500);
-/// How long a new schema waits for its new topics to be read, before it is used regardless.
+/// How long a new schema waits for its new topics to be read, before the file is looked at again.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Subgraph {
@@ -37,6 +37,8 @@ pub struct Subgraph {
     /// The file's text when it was last tried, whether or not it was usable.
     sdl: String,
     intake: Intake,
+    /// Whether `intake` has topics that have never been read.
+    is_intake_new: bool,
     ingest: Ingest,
     readers: Readers,
     delivery: Delivery,
@@ -57,6 +59,7 @@ impl Subgraph {
         let dead_letters = Arc::new(DeadLetters::new(name, infrastructure, &metrics));
         let (standing, watched_standing) = watch::channel(Standing::default());
         let ingest = Ingest {
+            buried: Default::default(),
             store: store.clone(),
             standing: watched_standing,
             limits: settings.log,
@@ -83,6 +86,7 @@ impl Subgraph {
             sdl,
             readers: Readers::start(&intake, &ingest, infrastructure, health),
             intake,
+            is_intake_new: false,
             ingest,
             delivery: Delivery::new(settings, parts),
         })
@@ -146,7 +150,18 @@ impl Subgraph {
             self.intake = intake;
             let _ = tokio::time::timeout(RELOAD_PATIENCE, self.readers.ready()).await;
             old.stop().await;
+            self.is_intake_new = true;
         }
+        // A subscription to a topic that is not read yet would miss its first events.
+        if self.is_intake_new
+            && tokio::time::timeout(RELOAD_PATIENCE, self.readers.ready())
+                .await
+                .is_err()
+        {
+            warn!("keeping the old schema until the new one's topics can be read");
+            return self.sdl.clear();
+        }
+        self.is_intake_new = false;
         self.delivery.set_schema(schema);
         self.ingest.metrics.schema_reloads.increment(1);
         info!("reloaded {}", self.path.display());

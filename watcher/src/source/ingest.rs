@@ -1,16 +1,22 @@
 //! What every reader does with a batch.
 
 use std::{
+    collections::HashSet,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::warn;
-use watcher_proto::Position;
+use watcher_proto::{Position, SubscriptionKey};
 
-use super::{batch::Batch, dead_letter::DeadLetters, format::Decoder};
+use super::{
+    batch::Batch,
+    dead_letter::{DeadLetter, DeadLetters},
+    format::Decoder,
+};
 use crate::{
     config::LogLimits,
     schema::Topic,
@@ -27,7 +33,13 @@ pub struct Ingest {
     pub decoder: Decoder,
     pub dead_letters: Arc<DeadLetters>,
     pub metrics: Arc<Metrics>,
+    pub buried: Buried,
 }
+
+/// The records that have become dead letters since the last append. If the next fails, they are
+/// fetched again.
+#[derive(Clone, Default)]
+pub struct Buried(Arc<Mutex<HashSet<SubscriptionKey>>>);
 
 impl Ingest {
     pub(super) fn subgraph(&self) -> &str {
@@ -49,8 +61,7 @@ impl Ingest {
         let decoded = batch.finish_decoding().await;
         decoded.map_err(|outage| StoreError::Registry(outage.to_string()))?;
 
-        let rejected = batch.rejected.iter();
-        try_join_all(rejected.map(|letter| self.dead_letters.store(letter))).await?;
+        try_join_all(batch.rejected.iter().map(|letter| self.bury(letter))).await?;
         batch.rejected.clear();
 
         let max_bytes = self.limits.max_bytes;
@@ -61,6 +72,7 @@ impl Ingest {
                 warn!("ingest is paused: {error}");
             }
         })?;
+        self.buried.0.lock().clear();
         self.metrics.ingested.increment(batch.events);
         self.metrics.tombstones.increment(batch.tombstones);
         for entry in &batch.entries {
@@ -70,6 +82,15 @@ impl Ingest {
             }
         }
         Ok(head)
+    }
+
+    async fn bury(&self, letter: &DeadLetter) -> Result<(), StoreError> {
+        let record = SubscriptionKey::of(&format!("{:?} {}", letter.origin, letter.event.data));
+        if !self.buried.0.lock().contains(&record) {
+            self.dead_letters.store(letter).await?;
+            self.buried.0.lock().insert(record);
+        }
+        Ok(())
     }
 
     /// Waits for a full log to be trimmed, or the registry to answer. Nothing is missed meanwhile.

@@ -54,6 +54,8 @@ struct Snapshot {
     end: Offset,
     length: u64,
     entries: Vec<(String, Vec<Vec<u8>>)>,
+    /// Whether further entries may follow those.
+    has_more: bool,
 }
 
 impl Reader {
@@ -91,8 +93,13 @@ impl Reader {
         if epoch == 0 || is_settled && !self.is_mine(epoch) {
             return Ok(());
         }
-        let stored = self.ingest.store.offsets().await?.remove(&self.field);
-        let mut offset = match stored {
+        let mut stored = self.ingest.store.offsets().await?;
+        if self.anchored.is_some_and(|earlier| earlier != epoch)
+            && stored.get(&self.first_start_field()) == Some(&epoch.to_string())
+        {
+            self.correct_first_start(epoch).await?;
+        }
+        let mut offset = match stored.remove(&self.field) {
             Some(text) => Offset::parse(&text).ok_or(StoreError::Unreadable("stream offset"))?,
             None => self.anchor(epoch).await?,
         };
@@ -120,8 +127,42 @@ impl Reader {
                 offset.count = offset.count.saturating_sub(length);
             }
         }
-        self.append(epoch, &mut batch, None, &offset).await?;
+        let mut moves = vec![self.offset_move(None, &offset)];
+        if self.anchored.is_none() {
+            let (field, new) = (self.first_start_field(), epoch.to_string());
+            moves.push(OffsetMove {
+                field,
+                expected: None,
+                new,
+            });
+        }
+        self.append(epoch, &mut batch, &moves).await?;
         Ok(offset)
+    }
+
+    /// Holds the epoch in which a reader took the missing offset for a first start.
+    fn first_start_field(&self) -> String {
+        offset_field(&self.topic, "first-start")
+    }
+
+    /// A new watcher came first to an emptied Redis. Only one that remembers can tell of the gap.
+    async fn correct_first_start(&self, epoch: u64) -> Result<(), StoreError> {
+        let mut batch = self.ingest.batch();
+        batch.push_gap(&self.topic, "Redis was emptied");
+        let correction = OffsetMove {
+            field: self.first_start_field(),
+            expected: Some(epoch.to_string()),
+            new: "corrected".to_owned(),
+        };
+        self.append(epoch, &mut batch, &[correction]).await
+    }
+
+    fn offset_move(&self, from: Option<&Offset>, to: &Offset) -> OffsetMove {
+        OffsetMove {
+            field: self.field.clone(),
+            expected: from.map(Offset::to_string),
+            new: to.to_string(),
+        }
     }
 
     async fn read(&self, epoch: u64, offset: Offset) -> Result<Offset, StoreError> {
@@ -135,11 +176,12 @@ impl Reader {
             self.push(&mut batch, id, fields);
         }
         if next != offset {
-            self.append(epoch, &mut batch, Some(&offset), &next).await?;
+            let moves = [self.offset_move(Some(&offset), &next)];
+            self.append(epoch, &mut batch, &moves).await?;
         }
         self.condition.pass();
 
-        if snapshot.entries.len() < PAGE {
+        if !snapshot.has_more {
             let mut wait = redis::cmd("XREAD");
             wait.arg(("COUNT", 1, "BLOCK", WAIT.as_millis() as u64, "STREAMS"));
             wait.arg(&*self.topic.name).arg(id_text(next.id));
@@ -175,16 +217,10 @@ impl Reader {
         &self,
         epoch: u64,
         batch: &mut Batch,
-        from: Option<&Offset>,
-        to: &Offset,
+        moves: &[OffsetMove],
     ) -> Result<(), StoreError> {
-        let moves = [OffsetMove {
-            field: self.field.clone(),
-            expected: from.map(Offset::to_string),
-            new: to.to_string(),
-        }];
         loop {
-            match self.ingest.append(epoch, batch, &moves).await {
+            match self.ingest.append(epoch, batch, moves).await {
                 Err(error) if error.is_pause() => self.ingest.pause().await,
                 result => return result.map(drop),
             }
@@ -222,13 +258,14 @@ impl Snapshot {
     ) -> Result<Self, StoreError> {
         let mut call = READ.key(stream);
         call.arg(id_text(after)).arg(entries);
-        let (server, last_id, count, length, entries): (_, String, _, _, _) =
+        let (server, last_id, count, length, entries, has_more): (_, String, _, _, _, _) =
             call.invoke_async(&mut redis.clone()).await?;
         let id = parse_id(&last_id).ok_or(StoreError::Unreadable("stream id"))?;
         Ok(Self {
             end: Offset { server, id, count },
             length,
             entries,
+            has_more,
         })
     }
 }
@@ -248,7 +285,10 @@ impl Offset {
         let Snapshot { end, entries, .. } = snapshot;
         let removed = end.count.saturating_sub(snapshot.length);
         let counted = self.count.max(removed) + entries.len() as u64;
-        let last_id = entries.get(PAGE - 1).and_then(|(id, _)| parse_id(id));
+        let last_id = entries
+            .last()
+            .filter(|_| snapshot.has_more)
+            .and_then(|(id, _)| parse_id(id));
         let next = last_id.map_or(end.clone(), |id| Self {
             id,
             count: counted,

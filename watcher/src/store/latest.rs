@@ -11,7 +11,9 @@ use watcher_proto::Position;
 use super::{EventFrames, LoggedEvent, Store, StoreError, script};
 use crate::schema::{Slot, Topic};
 
-static WRITE: LazyLock<Script> = LazyLock::new(|| script("", include_str!("scripts/latest.lua")));
+// Trimming waits for this, so it must go on under `maxmemory`. It has a limit of its own.
+static WRITE: LazyLock<Script> =
+    LazyLock::new(|| script("flags=allow-oom", include_str!("scripts/latest.lua")));
 
 /// How far the log has been read into the slots of one layout. Stored as `LAYOUT POSITION`.
 #[derive(Clone, Debug, Default)]

@@ -25,7 +25,7 @@ pub struct Lease {
 #[derive(Debug)]
 pub struct Bid<'a> {
     pub member: &'a str,
-    /// The last epoch that it saw, or 0.
+    /// The last epoch that it saw. Before the first, 0, or 1 if Redis has been away.
     pub epoch: u64,
     pub held: Vec<Lease>,
     pub wanted: ShardSet,

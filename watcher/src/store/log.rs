@@ -109,15 +109,13 @@ impl Store {
         entries: usize,
         patience: Duration,
     ) -> Result<Vec<LogItem>, StoreError> {
-        let mut read = cmd("XREAD");
+        let (mut read, entries) = (cmd("XREAD"), self.read_size.limit(entries));
         read.arg(("COUNT", entries, "BLOCK", patience.as_millis() as u64));
         read.arg(("STREAMS", self.keys.log(), entry_id(after)));
-        let streams: Option<Vec<(String, Vec<RawEntry>)>> = self.query(&read).await?;
-        let entries = streams
-            .into_iter()
-            .flatten()
-            .flat_map(|(_, entries)| entries);
-        item::decode(entries.collect(), epochs, after)
+        let streams: Result<Option<Vec<(String, Vec<RawEntry>)>>, _> = self.query(&read).await;
+        let raw = streams.map(|streams| streams.into_iter().flatten().next().unwrap_or_default().1);
+        self.read_size.adapt(raw.as_deref().ok());
+        item::decode(raw?, epochs, after)
     }
 
     /// Reads what follows `after`, from up to `entries` entries. That must be two or more, since
@@ -128,7 +126,11 @@ impl Store {
         after: Position,
         entries: usize,
     ) -> Result<Page, StoreError> {
-        let (raw, trimmed) = self.raw_page(epochs, after, entries).await?;
+        let entries = self.read_size.limit(entries);
+        let read = self.raw_page(epochs, after, entries).await;
+        self.read_size
+            .adapt(read.as_ref().ok().map(|(raw, _)| &raw[..]));
+        let (raw, trimmed) = read?;
         Ok(Page {
             is_last: raw.len() < entries,
             items: item::decode(raw, epochs, after)?,

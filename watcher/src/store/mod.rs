@@ -14,6 +14,7 @@ mod latest;
 mod lease;
 mod log;
 mod operator;
+mod read_size;
 mod record;
 mod shard_id;
 
@@ -75,6 +76,7 @@ impl From<RedisError> for StoreError {
 pub struct Store {
     redis: Redis,
     keys: Arc<Keyspace>,
+    read_size: Arc<read_size::ReadSize>,
 }
 
 impl Store {
@@ -82,6 +84,7 @@ impl Store {
         Self {
             redis,
             keys: Arc::new(keys),
+            read_size: Arc::default(),
         }
     }
 
@@ -90,6 +93,7 @@ impl Store {
         Self {
             redis: self.redis.dedicated(timeout),
             keys: self.keys.clone(),
+            read_size: Arc::default(),
         }
     }
 

@@ -160,3 +160,16 @@ async fn a_replay_reaches_only_the_living_subscription_that_missed_the_event_and
     assert!(!succeeded);
     assert_contains(&complaint, "f00d");
 }
+
+#[tokio::test]
+async fn a_replay_ends_though_its_events_are_refused_again() {
+    let stack = Stack::start("--max-rate 0").await;
+    let subscriber = stack.subscribe().await;
+    subscriber.answer(|call| if call.n().is_some() { 400 } else { 204 });
+    stack.db.publish(1..=20).await;
+    stack.watcher.await_metric("dead_letters_total", 20).await;
+    assert_contains(
+        &stack.deployment.output_of("dlq replay").await,
+        "Replayed 20 of 20",
+    );
+}

@@ -108,3 +108,47 @@ async fn past_the_limit_the_oldest_values_are_forgotten_and_counted() {
     ann.expect("3").await;
     bob.expect("2 4").await;
 }
+
+#[tokio::test]
+async fn a_log_that_is_trimmed_for_size_leaves_no_stale_value() {
+    let stack = start("--log-max-bytes 32KiB").await;
+    publish(&stack, &[(1, "ann")]).await;
+    let is_kept = async || {
+        stack
+            .db
+            .query::<u64>("ZCARD", "watcher:{shop}:latest-ages")
+            .await
+            > 0
+    };
+    eventually("the first value", is_kept).await;
+    publish(&stack, &[(2, "ann")]).await;
+    stack.db.publish(3..=2000).await;
+    stack
+        .watcher
+        .await_metric("events_ingested_total", 2000)
+        .await;
+    stack
+        .add(stack.router.subscriber().for_user("ann"))
+        .await
+        .expect("2")
+        .await;
+}
+
+#[tokio::test]
+async fn a_first_value_waits_to_learn_whether_the_router_has_the_extension() {
+    let stack = start("").await;
+    publish(&stack, &[(1, "ann")]).await;
+    stack.watcher.process.freeze().unwrap();
+    let subscribers = [(); 2].map(|()| stack.router.subscriber());
+    for subscriber in &subscribers {
+        stack.db.register(subscriber.clone(), &[]).await;
+    }
+    stack.watcher.process.thaw().unwrap();
+    for subscriber in &subscribers {
+        subscriber.expect("1").await;
+        assert!(
+            subscriber.calls()[0].is("check"),
+            "it did not ask for the extension first"
+        );
+    }
+}

@@ -171,3 +171,46 @@ async fn a_watcher_started_before_redis_waits_for_it_and_warns_of_eviction() {
     watcher.await_ready().await;
     watcher.await_log("noeviction").await;
 }
+
+/// The new watcher used to take every shard, and the stream's end for a first start.
+#[tokio::test]
+async fn a_new_watcher_that_is_first_at_an_emptied_redis_closes_and_hides_nothing() {
+    let mut stack = Stack::start("").await;
+    let subscriber = stack.witness().await;
+    stack.db.publish(1..=1).await;
+    subscriber.expect("1").await;
+
+    stack.redis.process().kill();
+    let newcomer = stack.deployment.spawn();
+    newcomer.await_unready("Redis").await;
+    stack.watcher.process.freeze().unwrap();
+    stack.redis.restart().await.unwrap();
+    newcomer.await_ready().await;
+    stack.watcher.process.thaw().unwrap();
+
+    subscriber.expect("1 EVENTS_LOST").await;
+    stack.db.await_writable().await;
+    stack.db.publish(2..=2).await;
+    subscriber.expect_at_least_once("1 2").await;
+}
+
+#[tokio::test]
+async fn a_burst_of_large_entries_is_read_in_small_pages() {
+    let stack = Stack::start("--max-event-size 64KiB").await;
+    let subscriber = stack.subscribe().await;
+    stack.watcher.process.freeze().unwrap();
+    for n in 1..=100 {
+        let padding = "x".repeat(if n % 10 == 0 { 70_000 } else { 60_000 });
+        stack
+            .db
+            .publish_to("orders", serde_json::json!({ "n": n, "padding": padding }))
+            .await;
+    }
+    stack.watcher.process.thaw().unwrap();
+    let story: Vec<_> = (1..=100)
+        .filter(|n| n % 10 != 0)
+        .map(|n| n.to_string())
+        .collect();
+    subscriber.expect(&story.join(" ")).await;
+    assert_eq!(stack.watcher.metric("gaps_total").await, 0);
+}

@@ -25,7 +25,7 @@ pub async fn hold(shared: &Arc<Shared>, stop: &CancellationToken) {
     let store = shared.store.dedicated(LEASE);
     let mut epoch_tasks = JoinSet::new();
     let (mut epoch, mut members, mut share) = (0, Vec::new(), ShardSet::default());
-    let mut leaving_since = None;
+    let (mut leaving_since, mut has_waited) = (None, false);
     loop {
         if stop.is_cancelled() {
             leaving_since.get_or_insert_with(Instant::now);
@@ -34,7 +34,8 @@ pub async fn hold(shared: &Arc<Shared>, stop: &CancellationToken) {
         let (held, sent_at) = shared.with(|engine, now| (engine.leases(), now));
         let bid = Bid {
             member: &shared.member,
-            epoch,
+            // Having waited for Redis, it may come back ahead of watchers that still hold shards.
+            epoch: epoch.max(has_waited.into()),
             held,
             wanted: share,
             leaving: leaving_since.is_some(),
@@ -45,7 +46,10 @@ pub async fn hold(shared: &Arc<Shared>, stop: &CancellationToken) {
         }
 
         match reply {
-            Err(error) => shared.redis.fail(error),
+            Err(error) => {
+                has_waited = true;
+                shared.redis.fail(error);
+            }
             Ok(reply) => {
                 if reply.epochs.current() != epoch {
                     epoch_tasks.shutdown().await;

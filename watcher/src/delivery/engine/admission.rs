@@ -47,6 +47,11 @@ impl Engine {
         let Some(shard) = shard.filter(|shard| shard.phase >= Phase::Loading) else {
             return;
         };
+        let listed = match arrival {
+            // A list that is about to be emptied says nothing.
+            Arrival::Listed(place) if !shard.needs_rewrite => Listed::Yes(place),
+            _ => Listed::No,
+        };
         let registered = match arrival {
             Arrival::Registered(position) if position <= shard.floor => return,
             Arrival::Registered(position) => position,
@@ -99,8 +104,13 @@ impl Engine {
         let interval_ms = record.callback.heartbeat_interval_ms;
         let mut lifecycle = Lifecycle::new(interval_ms, ttl_left, expires_at, now);
         let (pod, is_new_pod) = self.join_pod(Origin::of(&url));
-        // A new pod is checked at once, because its answer says whether it takes batches.
-        if matches!(arrival, Arrival::Registered(_)) && !is_new_pod {
+        // A check's answer says whether the pod has the extension. A first value must wait to know.
+        let has_initial = bound
+            .as_ref()
+            .is_ok_and(|(binding, _)| binding.initial.is_some());
+        let asks_pod = is_new_pod || has_initial && self.pods[pod].batch_folder.is_none();
+        let is_new = matches!(arrival, Arrival::Registered(_));
+        if is_new && !asks_pod {
             let age = Duration::from_millis(unix_ms.saturating_sub(record.created_at));
             lifecycle.defer_check(age, &mut self.rng);
         }
@@ -125,18 +135,15 @@ impl Engine {
             scanned,
             backlog: None,
             previous: None,
-            listed: match arrival {
-                Arrival::Registered(_) => Listed::No,
-                Arrival::Listed(place) => Listed::Yes(place),
-            },
+            listed,
             is_watched: false,
         };
-        self.insert(subscription, now);
+        self.insert(subscription, is_new, now);
     }
 
-    fn insert(&mut self, subscription: Subscription, now: Moment) {
+    fn insert(&mut self, subscription: Subscription, is_new: bool, now: Moment) {
         let (key, shard) = (subscription.key, subscription.shard());
-        let is_new = subscription.listed == Listed::No;
+
         let is_resume = is_new && subscription.scanned < subscription.registered;
         let id = self.subscriptions.insert(subscription);
         if let Some(shard) = &mut self.shards[shard.index()] {

@@ -42,8 +42,8 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    pub fn restart(&mut self) {
-        (self.current, self.next) = Default::default();
+    pub fn restart(&mut self, at: Position) {
+        (self.current, self.next) = (at, at);
     }
 }
 

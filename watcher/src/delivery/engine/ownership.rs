@@ -190,7 +190,7 @@ impl Engine {
         self.live.at = epochs.rewind(self.live.at);
         self.registrations_seen = self.live.at;
         self.inherited = epochs.rewind(self.inherited);
-        self.checkpoints.restart();
+        self.checkpoints.restart(self.live.at);
 
         for (id, position) in unseated {
             let subscription = &mut self.subscriptions[id];

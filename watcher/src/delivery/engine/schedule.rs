@@ -44,7 +44,11 @@ impl Engine {
             self.signals.push_back(Signal::DeadLetter);
         }
         self.admit_gathered(now);
-        let shards = self.shards.iter().flatten();
+        let shards = self
+            .shards
+            .iter()
+            .flatten()
+            .filter(|_| self.holds_lease(now));
         let serving = shards.filter(|shard| shard.phase >= Phase::Serving).count();
         self.metrics.shards_owned.set(serving as f64);
         self.metrics

@@ -12,13 +12,15 @@ const VERSION: u32 = 1;
 /// Of a record that was too large, a letter keeps this much. Its origin says where the rest is.
 const MAX_OVERSIZE_BYTES: usize = 16 * 1024;
 /// The value of a header whose name holds one of these is left out.
-const SECRET_WORDS: [&str; 7] = [
+const SECRET_WORDS: [&str; 9] = [
     "authorization",
     "cookie",
     "token",
     "secret",
     "password",
-    "api-key",
+    "apikey",
+    "credential",
+    "jwt",
     "verifier",
 ];
 
@@ -88,7 +90,7 @@ impl DeadLetter {
         };
         let header = |(name, value): &(Bytes, Bytes)| {
             let name = text(name);
-            let plain_name = name.to_lowercase().replace('_', "-");
+            let plain_name = name.to_lowercase().replace(['-', '_'], "");
             match SECRET_WORDS.iter().any(|word| plain_name.contains(word)) {
                 true => (name, "[redacted]".to_owned()),
                 false => (name, text(&value[..kept(value)])),
@@ -175,7 +177,9 @@ mod tests {
         let topic = DeadLetter::from_json(STORED.as_bytes()).unwrap().topic();
         let record = EventFields {
             data: b"\xff\x00",
-            headers: vec![("X_API_KEY".into(), "hunter2".into())],
+            headers: ["X_API_KEY", "apiKey", "x-jwt"]
+                .map(|name| (name.into(), "hunter2".into()))
+                .into(),
             ..EventFields::default()
         };
         let json =

@@ -59,9 +59,19 @@ async fn read_stream(
     visit: &mut impl AsyncFnMut(Option<DeadLetter>) -> Result<()>,
 ) -> Result<()> {
     let (mut redis, mut start) = (Redis::new(url), "-".to_owned());
+    // A replay can add letters, which must not be visited in turn.
+    let newest = redis::cmd("XREVRANGE")
+        .arg((topic, "+", "-", "COUNT", 1))
+        .query_async(&mut redis)
+        .await;
+    let newest: Vec<(String, Fields)> =
+        newest.with_context(|| format!("cannot read {topic} from {url}"))?;
+    let Some((end, _)) = newest.first() else {
+        return Ok(());
+    };
     loop {
         let page: Vec<(String, Fields)> = redis::cmd("XRANGE")
-            .arg((topic, &start, "+", "COUNT", PAGE))
+            .arg((topic, &start, end, "COUNT", PAGE))
             .query_async(&mut redis)
             .await
             .with_context(|| format!("cannot read {topic} from {url}"))?;

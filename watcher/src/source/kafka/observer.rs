@@ -95,6 +95,9 @@ impl Observer {
         let reader = Self(setup.consumer()?);
         let partitions = reader.explain(topic, partitions(&reader.0, topic, TIMEOUT))?;
         for partition in partitions.unwrap_or_default() {
+            // A replay can add letters, which must not be visited in turn.
+            let (_, end) =
+                reader.explain(topic, reader.0.fetch_watermarks(topic, partition, TIMEOUT))?;
             let mut assignment = TopicPartitionList::new();
             assignment.add_partition_offset(topic, partition, Offset::Beginning)?;
             reader.0.assign(&assignment)?;
@@ -105,6 +108,7 @@ impl Observer {
                     .context("Kafka does not answer")?
                 {
                     Err(KafkaError::PartitionEOF(_)) => break,
+                    Ok(message) if message.offset() >= end => break,
                     // The group is never joined, so it needs no ACL.
                     Err(KafkaError::MessageConsumption(
                         RDKafkaErrorCode::GroupAuthorizationFailed,

@@ -11,6 +11,11 @@ if (redis.call('HGET', latest, 'mark') or '') ~= expected then
   return redis.error_reply('OVERTAKEN the mark has moved')
 end
 
+-- Events that were trimmed unread, while no field wanted slots, may have replaced any value.
+if (expected:match(' (%x+)') or '') < (redis.call('HGET', meta, 'trimmed') or '') then
+  redis.call('UNLINK', latest, ages)
+end
+
 local SLOT_BYTES = 200
 local bytes = tonumber(redis.call('HGET', latest, 'bytes')) or 0
 while taken < #ARGV do

@@ -3,7 +3,7 @@
 -- have read, or one slow subscriber, or an archive that is down, could pause ingest for all.
 --
 -- Key after the prelude's: the slots. Arguments: retention in ms, bytes to keep, 1 if there is an
--- archive, and the layout of the slots if there are any, for which age waits too.
+-- archive, and the layout of the slots if there are any, for which both wait.
 -- Returns the log's size, and 1 if more is due.
 
 require_epoch()
@@ -17,6 +17,7 @@ end
 local archived = has_archive == '1' and (redis.call('HGET', meta, 'archive-copied') or '')
 if layout ~= '' then
   local kept = (redis.call('HGET', KEYS[8], 'mark') or ''):match(layout .. ' (%x+)') or ''
+  if kept < read then read = kept end
   if kept < delivered then delivered = kept end
 end
 

@@ -32,7 +32,8 @@ enum Weather {
     Calm,
     /// Watchers also crash.
     Crashes,
-    /// Watchers also freeze, the router goes away or loses its answers, and the log is trimmed.
+    /// Watchers also freeze, the router goes away or loses its answers, the log is trimmed,
+    /// and Redis restarts.
     Storm,
 }
 
@@ -89,6 +90,7 @@ impl World {
             92..98 if self.now >= self.settled_at => self.change_watchers(),
             98 if self.weather == Weather::Storm => self.router.go_down(self.now),
             99..102 if self.weather == Weather::Storm => self.redis.trim(),
+            102..104 if self.weather == Weather::Storm => self.redis.restart(),
             _ => {}
         }
     }

@@ -41,6 +41,7 @@ pub struct Redis {
     leases: HashMap<ShardId, (String, u64)>,
     last_token: u64,
     appended: u32,
+    forks: Vec<Position>,
 }
 
 pub struct Published {
@@ -49,8 +50,20 @@ pub struct Published {
 }
 
 impl Redis {
-    pub fn epochs() -> Epochs {
-        Epochs::new(vec![BEGINNING]).unwrap()
+    pub fn epochs(&self) -> Epochs {
+        Epochs::new([&[BEGINNING], &self.forks[..]].concat()).unwrap()
+    }
+
+    /// A restart that forgets nothing, which no watcher can know.
+    pub fn restart(&mut self) {
+        self.appended += 1;
+        self.forks.push(Position {
+            epoch: self.epochs().current() + 1,
+            millis: Self::unix_ms(self.now),
+            sequence: self.appended,
+            index: u16::MAX,
+        });
+        self.append(ItemKind::Other);
     }
 
     pub fn unix_ms(now: Moment) -> u64 {
@@ -66,7 +79,8 @@ impl Redis {
         let position = Position {
             millis: Self::unix_ms(self.now),
             sequence: self.appended,
-            ..BEGINNING
+            epoch: self.epochs().current(),
+            index: 0,
         };
         self.log.push(LogItem { position, kind });
         position
@@ -161,7 +175,7 @@ impl Redis {
         let serving = self.members.iter().filter(|(_, (_, leaving))| !leaving);
         LeaseReply {
             unix_ms: Self::unix_ms(self.now),
-            epochs: Self::epochs(),
+            epochs: self.epochs(),
             members: serving.map(|(member, _)| member.clone()).collect(),
             held,
             unowned: 0,
@@ -182,6 +196,9 @@ impl Redis {
             return;
         }
         let list = self.lists.entry(shard).or_default();
+        if checkpoint.rewrite {
+            list.clear();
+        }
         for (key, listing) in &checkpoint.changes {
             match listing {
                 Some(listing) => list.insert(*key, listing.clone()),

@@ -50,7 +50,7 @@ impl Watcher {
             },
         };
         let mut engine = Engine::new(rules, schema, Arc::new(Metrics::new("simulation")), seed);
-        engine.handle_epochs(Redis::epochs(), redis.now);
+        engine.handle_epochs(redis.epochs(), redis.now);
         engine.handle_log_end(redis.end());
         Self {
             is_leaving: false,
@@ -74,6 +74,9 @@ impl Watcher {
     pub fn tick(&mut self, redis: &mut Redis, router: &mut Router, now: Moment) -> bool {
         if now < self.frozen_until {
             return true;
+        }
+        if self.engine.epochs != redis.epochs() {
+            self.engine.handle_epochs(redis.epochs(), now);
         }
         if self.ticks.is_multiple_of(4) && !self.renew(redis, now) {
             return false;
