@@ -38,7 +38,7 @@ pub async fn adopt(shared: Arc<Shared>, epochs: Epochs) {
                 shared.with(|engine, _| engine.handle_marks(lease, marks))?,
             ))
         };
-        let stretches = join_all(leases.iter().map(|lease| read_marks(lease)))
+        let stretches = join_all(leases.iter().map(read_marks))
             .await
             .into_iter()
             .flatten()

@@ -38,7 +38,7 @@ pub async fn announce(shared: Arc<Shared>, finish: CancellationToken) {
             std::iter::from_fn(|| engine.poll_announcement(&mut joins)).collect()
         });
         if !wave.is_empty() {
-            join_all(wave.into_iter().map(|announcement| publish(announcement))).await;
+            join_all(wave.into_iter().map(publish)).await;
         } else if finish.is_cancelled() {
             return;
         } else {

@@ -14,6 +14,7 @@ mod leases;
 mod log;
 mod pod;
 mod probe;
+mod reply;
 mod shared;
 
 use std::{sync::Arc, time::Duration};

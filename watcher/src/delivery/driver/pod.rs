@@ -101,7 +101,9 @@ async fn exchange(
     limit: Duration,
 ) -> Exchange {
     let send = async {
-        if let Some(connection) = pooled.filter(Connection::is_open) {
+        if let Some(mut connection) = pooled
+            && connection.is_open()
+        {
             match connection.send(origin, (&request).into()).await {
                 // The router may have closed it just then, and a check can be sent twice.
                 Err(_) if request.ticket.is_check() => {}
