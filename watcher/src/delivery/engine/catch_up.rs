@@ -59,6 +59,7 @@ impl Engine {
             let ahead = first_from(catch_up.sweep.at.max(catch_up.floor));
             let (start, _) = *ahead.or(first_from(catch_up.floor))?;
             (catch_up.sweep.at, catch_up.page) = (start, FIRST_PAGE);
+            self.admit_from(start);
             self.board(start);
         } else {
             catch_up.page = (catch_up.page * 2).min(LARGEST_PAGE);
@@ -138,12 +139,24 @@ impl Engine {
         if now < catch_up.rest_until.min(since + LONGEST_REST) {
             return;
         }
-        catch_up.gathering_since = None;
-        for id in std::mem::take(&mut catch_up.gathered) {
-            let subscription = self.subscriptions.get(id);
-            if subscription.is_some_and(|subscription| subscription.feed == Feed::Gathering) {
-                self.seek(id);
+        self.admit_from(Position::default());
+    }
+
+    /// Lets those gathered from `start` on wait for the sweep. A trip from there passes them anyway.
+    fn admit_from(&mut self, start: Position) {
+        for id in std::mem::take(&mut self.catch_up.gathered) {
+            match self
+                .subscriptions
+                .get(id)
+                .filter(|it| it.feed == Feed::Gathering)
+            {
+                Some(subscription) if subscription.scanned >= start => self.seek(id),
+                Some(_) => self.catch_up.gathered.push(id),
+                None => {}
             }
+        }
+        if self.catch_up.gathered.is_empty() {
+            self.catch_up.gathering_since = None;
         }
     }
 }
