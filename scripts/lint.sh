@@ -17,7 +17,7 @@ need_venv lint "$ROOT/scripts/lint-requirements.txt" "$ROOT/subgraphs/worker/req
 cd "$ROOT" || exit
 
 step . cargo fmt --all --check
-step . cargo clippy --workspace --locked --all-targets -- --deny warnings
+step . cargo clippy --workspace --locked --all-targets --all-features -- --deny warnings
 step . shellcheck --external-sources dev .ci/run scripts/*.sh scripts/*/*.sh
 step e2e npm run lint
 step e2e npx tsc --project ../loadtest/k6

@@ -24,6 +24,7 @@ need_prometheus
 need curl
 need nginx
 need openssl
+need script bsdutils
 [ -n "${CHROMIUM:-}" ] || need_chromium
 need_kafka
 need_debezium
@@ -35,9 +36,12 @@ need_node_modules web
 need_node_modules subgraphs/node
 need_venv sdks "$ROOT/subgraphs/python/requirements-dev.txt"
 need_venv worker "$ROOT/subgraphs/worker/requirements.txt"
+# The demos below build too, and reuse this build because they inherit it.
+export DEV_ALL_FEATURES=1
 build
 
-step . cargo test --workspace --locked --no-fail-fast -- --include-ignored
+step . env PATH="$PATH:$STATE/deploy/bin" \
+  cargo test --workspace --locked --all-features --no-fail-fast -- --include-ignored
 step e2e npm test
 step web npm test
 step web npm run test:e2e

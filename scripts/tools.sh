@@ -164,7 +164,7 @@ need_rabbitmq() {
 # Builds the binaries. Every workspace build has the same features, so the tests reuse this one.
 build() {
   need_rust
-  (cd "$ROOT" && cargo build --workspace --locked "$@")
+  (cd "$ROOT" && cargo build --workspace --locked ${DEV_ALL_FEATURES:+--all-features} "$@")
 }
 
 # step FOLDER COMMAND...: a failure is remembered for `finish`, so one run shows them all.
