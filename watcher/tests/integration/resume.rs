@@ -184,7 +184,8 @@ async fn a_small_log_stays_small_and_tells_the_subscriber_that_it_leaves_behind(
     let (brisk, stalled) = (stack.subscribe().await, stack.subscribe().await);
     stalled.answer_event(1, 429);
 
-    for n in 1..=400 {
+    // More than its queue and an overfull log hold together.
+    for n in 1..=600 {
         let event = json!({ "n": n, "padding": "x".repeat(4000) });
         stack.db.publish_to("orders", event).await;
         if n % 50 == 0 {
@@ -195,10 +196,10 @@ async fn a_small_log_stays_small_and_tells_the_subscriber_that_it_leaves_behind(
     eventually("the log to shrink", is_bounded).await;
     stalled.accept_all();
 
-    stalled.await_event(400).await;
+    stalled.await_event(600).await;
     let story = stalled.story();
     let events = story.strip_suffix("end:CURSOR_EXPIRED").expect(&story);
-    assert!(numbers(1..=400).starts_with(events), "{story}");
+    assert!(numbers(1..=600).starts_with(events), "{story}");
 }
 
 #[tokio::test]
