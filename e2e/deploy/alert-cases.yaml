@@ -39,7 +39,7 @@ tests:
               runbook_url: docs/RUNBOOK.md#watchershardsunowned
       - {alertname: WatcherShardsUnowned, eval_time: 10m}
 
-  - name: the watchers restart while Redis is down
+  - name: the leases lapse while Redis is down
     interval: 1m
     input_series:
       - series: watcher_shards_unowned{job="watcher", subgraph="orders", instance="a"}
@@ -231,11 +231,13 @@ tests:
               runbook_url: docs/RUNBOOK.md#watcherarchivebehind
       - {alertname: WatcherArchiveBehind, eval_time: 16m}
 
-  - name: Redis is down, briefly and then for long
+  - name: one of two watchers is not ready, briefly and then for long
     interval: 1m
     input_series:
-      - series: redis_up{job="watcher-redis"}
+      - series: watcher_ready{job="watcher", instance="a"}
         values: 1 0 1 0x4 1x4
+      - series: watcher_ready{job="watcher", instance="b"}
+        values: 1x12
     alert_rule_test:
       - {alertname: WatcherNotReady, eval_time: 1m}
       - alertname: WatcherNotReady
@@ -243,22 +245,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: Redis is down, or a watcher cannot reach it or a source
-              runbook_url: docs/RUNBOOK.md#watchernotready
-      - {alertname: WatcherNotReady, eval_time: 8m}
-
-  - name: a watcher is not ready, briefly and then for long
-    interval: 1m
-    input_series:
-      - series: kube_pod_container_status_ready{job="kube-state-metrics", container="watcher", pod="a"}
-        values: 1 0 1 0x4 1x4
-    alert_rule_test:
-      - {alertname: WatcherNotReady, eval_time: 1m}
-      - alertname: WatcherNotReady
-        eval_time: 6m
-        exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations:
-              summary: Redis is down, or a watcher cannot reach it or a source
+              summary: 1 of the watchers cannot reach Redis or a source
               runbook_url: docs/RUNBOOK.md#watchernotready
       - {alertname: WatcherNotReady, eval_time: 8m}

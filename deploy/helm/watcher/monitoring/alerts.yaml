@@ -13,20 +13,16 @@ groups:
           summary: "No watcher serves {{ $labels.subgraph }}"
           runbook_url: docs/RUNBOOK.md#watcherdown
 
-      # A watcher that loses Redis keeps its shards for their heartbeats, so no shard alert fires.
+      # Not from Kubernetes' readiness, which a sidecar keeps through an outage.
       - alert: WatcherNotReady
-        expr: |
-          group by (namespace) (
-            redis_up{job="watcher-redis"} == 0
-              or kube_pod_container_status_ready{job="kube-state-metrics", container="watcher"} == 0
-          )
+        expr: count by (namespace) (watcher_ready{job="watcher"} == 0)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Redis is down, or a watcher cannot reach it or a source"
+          summary: "{{ $value }} of the watchers cannot reach Redis or a source"
           runbook_url: docs/RUNBOOK.md#watchernotready
 
-      # The second half is for watchers that have never reached Redis, and so have counted nothing.
+      # Only Redis knows what is unowned. The second half is for when no watcher reaches it.
       - alert: WatcherShardsUnowned
         expr: |
           max by (namespace, subgraph) (watcher_shards_unowned{job="watcher"}) > 0
