@@ -19,7 +19,7 @@ redis:
 #   billing: {existingSecret: {name: rabbitmq, key: url}}
 sources: {}
 
-# Where dead letters go, on the event's own source. On Kafka, create this topic.
+# Where dead letters go, on the event's own source. Create this topic if the watcher may not.
 dlqTopic: subscriptions.dlq
 
 # The origins of your routers, such as http://*.routers.shop.svc.cluster.local:4010 or a CIDR block.
@@ -153,7 +153,8 @@ networkPolicy:
   enabled: false
   # May reach /graphql on the routers, and the web app. Empty is anyone.
   clients: []
-  # May read metrics. Empty is anyone.
+  # May read metrics. Empty is anyone, except that watcher-router's are on its clients' port: if
+  # you name `clients`, name these too.
   scrapers: []
   # Routers outside this chart, which may reach the subgraphs.
   routers: []
