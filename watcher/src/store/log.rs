@@ -112,7 +112,9 @@ impl Store {
         let (mut read, entries) = (cmd("XREAD"), self.read_size.limit(entries));
         read.arg(("COUNT", entries, "BLOCK", patience.as_millis() as u64));
         read.arg(("STREAMS", self.keys.log(), entry_id(after)));
-        let streams: Result<Option<Vec<(String, Vec<RawEntry>)>>, _> = self.query(&read).await;
+        let streams = self
+            .query::<Option<Vec<(String, Vec<RawEntry>)>>>(&read)
+            .await;
         let raw = streams.map(|streams| streams.into_iter().flatten().next().unwrap_or_default().1);
         self.read_size.adapt(raw.as_deref().ok());
         item::decode(raw?, epochs, after)
