@@ -80,6 +80,15 @@ fn parse_key(text: &str) -> Result<(DecodingKey, Algorithm)> {
         return Ok((DecodingKey::from_rsa_der(&der), Algorithm::RS256));
     }
     ensure!(!text.contains("\"kty\""), "this is a JWK; give it as PEM");
+    // As a shared secret, a public key would let anybody sign.
+    let is_bare_key = text.len() >= 120
+        && ["MII", "MIG", "MFkw", "MHYw", "ssh-"]
+            .iter()
+            .any(|it| text.starts_with(it));
+    ensure!(
+        !is_bare_key,
+        "this looks like a public key; give it as PEM, with its BEGIN and END lines"
+    );
     ensure!(
         text.len() >= MIN_SECRET_BYTES,
         "a shared secret needs at least {MIN_SECRET_BYTES} bytes"
@@ -144,5 +153,21 @@ fn cause(error: &ErrorKind) -> &'static str {
             "the token lacks the `iss` or `aud` that this service requires"
         }
         _ => MALFORMED,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_public_key_without_its_pem_lines_is_no_secret() {
+        let pem =
+            String::from_utf8(Rsa::generate(2048).unwrap().public_key_to_pem().unwrap()).unwrap();
+        let bare: String = pem
+            .lines()
+            .filter(|line| !line.starts_with("-----"))
+            .collect();
+        assert!(parse_key(&pem).is_ok() && parse_key(&bare).is_err());
     }
 }

@@ -9,6 +9,7 @@ use super::{
     format::{Decoder, RegistryDown, Undecoded, Wanted},
 };
 use crate::{
+    config::Format,
     schema::Topic,
     store::{EventFields, EventFrames, NewEntry},
 };
@@ -65,6 +66,13 @@ impl Batch {
             let record = Waiting::Record(record.into());
             self.waiting.push_back((topic.clone(), record));
         }
+    }
+
+    /// Whether a record is an event even without a value, as a binary CloudEvent without data is.
+    pub fn needs_no_value(&self, topic: &Topic, record: &EventFields<'_>) -> bool {
+        let mut names = record.headers.iter().map(|(name, _)| name);
+        self.decoder.format_of(&topic.name) == Format::CloudEvents
+            && names.any(|name| name.eq_ignore_ascii_case(b"ce_specversion"))
     }
 
     pub fn reject(&mut self, topic: &Topic, record: &EventFields, reason: Reason, detail: String) {

@@ -1,11 +1,12 @@
-//! Kafka as the source. All but the last test run on librdkafka's in-process cluster, where joining
-//! a group takes three seconds, so each tells a longer story.
+//! Kafka as the source. Most tests run on librdkafka's in-process cluster, where joining a group
+//! takes three seconds, so each tells a longer story.
 
 use rdkafka::{
     Offset,
     message::{Header, OwnedHeaders},
     mocking::MockCluster,
     producer::{DefaultProducerContext, FutureRecord, Producer},
+    types::RDKafkaRespErr,
 };
 use serde_json::{Value, json};
 use watcher_testkit::{KafkaServer, PATIENCE};
@@ -182,4 +183,23 @@ async fn real_kafka_gives_a_late_topic_every_codec_and_only_committed_records() 
         .await;
     assert_contains(&report, "Replayed 1 of 1");
     subscriber.expect("1 2 3 4 5 EVENT_DEAD_LETTERED 7 6").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn after_kafka_refuses_a_dead_letter_the_next_go_straight_to_redis() {
+    let (cluster, broker, source) = cluster(&["orders", "subscriptions.dlq"]);
+    let answer = |error| cluster.topic_error("subscriptions.dlq", error).unwrap();
+    answer(RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
+    let stack = Stack::start(&source).await;
+    let subscriber = stack.subscribe().await;
+    for n in 1..=2 {
+        broker
+            .send(FutureRecord::to("orders").partition(0).payload("not JSON"))
+            .await;
+        broker.publish(n..=n).await;
+        subscriber.expect(&numbers(1..=n)).await;
+        // Kafka would take the second.
+        answer(RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
+    }
+    assert_eq!(stack.db.dead_letters().await.len(), 2);
 }

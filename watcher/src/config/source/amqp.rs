@@ -34,6 +34,14 @@ impl AmqpUrl {
         // To the letter a last `/` names the empty virtual host, which nobody means.
         let uri = address.trim_end_matches('/').parse();
         let usage = "write amqp://USER:PASSWORD@HOST:PORT/VHOST, with a password's /?#@ %-escaped";
+        // Otherwise part of a password would pass for the virtual host, which is printed.
+        let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
+        if rest
+            .find(['/', '#'])
+            .is_some_and(|at| rest[at..].contains('@'))
+        {
+            return Err(usage.into());
+        }
         let mut url = Self {
             exchange: "amq.topic".to_owned(),
             prefetch: 1000,

@@ -19,7 +19,7 @@ impl KafkaUrl {
     pub(super) fn parse(rest: &str) -> Result<Self, String> {
         let (brokers, query) = rest.split_once('?').unwrap_or((rest, ""));
         let brokers = brokers.trim_end_matches('/');
-        if brokers.is_empty() || brokers.contains(['@', '/']) {
+        if brokers.is_empty() || brokers.contains(['@', '/', '=', '&']) {
             return Err("write kafka://HOST:PORT[,HOST:PORT][?property=value]".into());
         }
         Ok(Self {

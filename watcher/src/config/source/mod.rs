@@ -143,6 +143,16 @@ mod tests {
     }
 
     #[test]
+    fn a_mistyped_url_is_refused_and_its_password_is_not_printed() {
+        for text in [
+            "kafka://a:1&sasl.password=hunter2",
+            "amqp://ann:123/hunter2@mq",
+        ] {
+            assert!(!text.parse::<NamedSource>().unwrap_err().contains("hunter2"));
+        }
+    }
+
+    #[test]
     fn an_unusable_source_names_the_cause() {
         let error = |text: &str| text.parse::<NamedSource>().unwrap_err();
         assert!(error("localhost:9092").contains("kafka://HOST:PORT"));

@@ -6,8 +6,12 @@
 mod letter;
 mod read;
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
 
+use parking_lot::Mutex;
 use tracing::warn;
 use watcher_redis::Redis;
 
@@ -20,6 +24,9 @@ use crate::{
     store::StoreError,
     telemetry::{Metrics, Throttle},
 };
+
+/// A refusal takes seconds, for which ingest waits. So after one, letters go to Redis for this long.
+const REST: Duration = Duration::from_secs(60);
 
 /// Everywhere that letters may be, once each. Pub/sub keeps nothing, so there it is a stream.
 pub(super) fn places(infrastructure: &Infrastructure) -> Vec<SourceUrl> {
@@ -39,6 +46,8 @@ pub struct DeadLetters {
     subgraph: String,
     topic: String,
     outlets: HashMap<String, Outlet>,
+    /// When each source last would not take a letter.
+    refused_at: Mutex<HashMap<String, Instant>>,
     redis: Redis,
     stored: metrics::Counter,
     reminder: Throttle,
@@ -52,6 +61,7 @@ impl DeadLetters {
             subgraph: subgraph.to_owned(),
             topic: infrastructure.dlq_topic.clone(),
             outlets: sources.map(outlet).collect(),
+            refused_at: Mutex::default(),
             redis: Redis::new(&infrastructure.redis),
             stored: metrics.dead_letters.clone(),
             reminder: Throttle::default(),
@@ -62,8 +72,19 @@ impl DeadLetters {
     pub async fn store(&self, letter: &DeadLetter) -> Result<(), StoreError> {
         let json = letter.to_json(&self.subgraph);
         let mut kept = None;
-        if let Some(outlet) = self.outlets.get(&letter.origin.source) {
+        let source = &letter.origin.source;
+        let is_resting = self
+            .refused_at
+            .lock()
+            .get(source)
+            .is_some_and(|at| at.elapsed() < REST);
+        if let Some(outlet) = self.outlets.get(source).filter(|_| !is_resting) {
             kept = Some(outlet.keep(&self.topic, &self.subgraph, &json).await);
+            if let Some(Err(_)) = kept {
+                self.refused_at
+                    .lock()
+                    .insert(source.clone(), Instant::now());
+            }
         }
         if !matches!(kept, Some(Ok(()))) {
             add_to_stream(&self.redis, &self.topic, &self.subgraph, &json).await?;

@@ -93,10 +93,14 @@ impl Decoder {
         })
     }
 
+    pub fn format_of(&self, topic: &str) -> Format {
+        self.formats.of(topic)
+    }
+
     /// What this returns is sure to parse as an event.
     pub fn decode<'a>(&self, topic: &str, raw: &EventFields<'a>) -> Result<Decoded<'a>, Undecoded> {
         self.check_size(raw)?;
-        let format = self.formats.of(topic);
+        let format = self.format_of(topic);
         let unframed = self.unframe(raw.data, raw, false)?;
         let is_json = unframed.is_some();
         let data = unframed.map_or(Cow::Borrowed(raw.data), Cow::Owned);

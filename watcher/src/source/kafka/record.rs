@@ -15,18 +15,18 @@ use crate::{
 };
 
 pub fn push(batch: &mut Batch, topic: &Topic, message: &BorrowedMessage<'_>) {
-    let Some(data) = message.payload() else {
-        return batch.push_tombstone();
-    };
     let origin = format!("{}:{}", message.partition(), message.offset());
     let mut record = EventFields {
         origin: origin.as_bytes(),
-        data,
+        data: message.payload().unwrap_or_default(),
         key: message.key(),
         headers: Vec::new(),
     };
     // rdkafka panics on a header name that is not UTF-8, and has no call that does not.
     match catch_unwind(AssertUnwindSafe(|| record.headers = headers(message))) {
+        _ if message.payload().is_none() && !batch.needs_no_value(topic, &record) => {
+            batch.push_tombstone()
+        }
         Ok(()) => batch.push(topic, &record),
         Err(_) => {
             let detail = "a header's name is not UTF-8".to_owned();

@@ -153,3 +153,31 @@ async fn a_build_without_a_feature_says_how_to_get_it() {
         assert_contains(&output, &format!("--features {feature}"));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_binary_cloud_event_without_data_is_no_tombstone() {
+    let (_cluster, broker, source) = cluster();
+    let stack = start(&format!("{source} --format cloudevents")).await;
+    let subscriber = subscribe(&stack, "events").await;
+
+    let attributes = [
+        ("ce_specversion", "1.0"),
+        ("ce_id", "a"),
+        ("ce_source", "/shop"),
+        ("ce_type", "ping"),
+    ];
+    let add = |headers: OwnedHeaders, (key, value)| {
+        headers.insert(Header {
+            key,
+            value: Some(value),
+        })
+    };
+    let headers = attributes.into_iter().fold(OwnedHeaders::new(), add);
+    broker.send(FutureRecord::to("orders")).await;
+    broker
+        .send(FutureRecord::to("orders").headers(headers))
+        .await;
+
+    assert_eq!(values(&subscriber, 1).await[0]["type"], "ping");
+    assert_eq!(stack.watcher.metric("tombstones_total").await, 1);
+}

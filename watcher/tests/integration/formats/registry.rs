@@ -217,3 +217,25 @@ async fn check_decodes_a_sample_with_the_registry() {
     let output = deployment.output_of(&command).await;
     assert_contains(&output, r#"{"data":{"orders":{"n":7}}}"#);
 }
+
+#[tokio::test]
+async fn records_that_only_look_framed_are_neither_waited_for_each_nor_an_outage() {
+    let registry = of_numbers();
+    let _server = registry.listen().await;
+    let stack = start(&registry.flag()).await;
+    let subscriber = subscribe(&stack, "events").await;
+
+    let no_id = b"\0\xff\xff\xff\xff\x02";
+    stack
+        .db
+        .run("XADD", ("orders", "*", "data", &no_id[..]))
+        .await;
+    for id in 10..20 {
+        publish_framed(&stack, id, b"\x02").await;
+    }
+    publish_framed(&stack, 1, b"\x02").await;
+
+    subscriber.expect("1").await;
+    // Each unknown id once, the first of them again, and the one that it has.
+    assert!(registry.requests.load(Relaxed) <= 12);
+}

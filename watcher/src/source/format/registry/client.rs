@@ -75,6 +75,10 @@ impl Client {
 
     pub async fn codec(&self, id: SchemaId) -> Result<Codec, FetchError> {
         let found = match id {
+            // A binary key can look like this. A registry's bare 404 for it would pass for an outage.
+            SchemaId::Number(number) if number == 0 || number > i32::MAX as u32 => {
+                return Err(FetchError::Missing);
+            }
             SchemaId::Number(number) => get_schema_by_id(number, &self.0).await?,
             SchemaId::Guid(_) => get_schema_by_guid(&id.to_string(), &self.0).await?,
         };

@@ -42,6 +42,8 @@ struct State {
     schemas: Mutex<HashMap<SchemaId, Known>>,
     /// What is wrong, for as long as [`recover`] runs.
     outage: Mutex<Option<String>>,
+    /// When a schema was last waited for in vain. Records that only look framed name a new id each.
+    waited_in_vain: Mutex<Option<Instant>>,
 }
 
 enum Known {
@@ -61,6 +63,7 @@ impl Registry {
             condition,
             schemas: Mutex::default(),
             outage: Mutex::default(),
+            waited_in_vain: Mutex::default(),
         })))
     }
 
@@ -74,7 +77,7 @@ impl Registry {
         };
         Some(match &*codec {
             Codec::Avro(schema) => schema.decode(frame.body, limit),
-            Codec::Protobuf(schema) => schema.decode(frame),
+            Codec::Protobuf(schema) => schema.decode(frame, limit),
             Codec::Json => Ok(frame.body.to_vec()),
         })
     }
@@ -98,10 +101,17 @@ impl Registry {
 impl State {
     async fn learn(&self, Wanted { id, is_for_key }: Wanted) -> Result<(), String> {
         let mut fetched = self.client.codec(id).await;
-        if matches!(fetched, Err(FetchError::Missing)) && !is_for_key {
+        let is_patient = self
+            .waited_in_vain
+            .lock()
+            .is_none_or(|at| at.elapsed() >= DOUBT);
+        if matches!(fetched, Err(FetchError::Missing)) && !is_for_key && is_patient {
             // A follower may not have heard yet of a schema that was registered just now.
             tokio::time::sleep(RETRY).await;
             fetched = self.client.codec(id).await;
+            if matches!(fetched, Err(FetchError::Missing)) {
+                *self.waited_in_vain.lock() = Some(Instant::now());
+            }
         }
         let known = match fetched {
             Ok(codec) => Known::Usable(Arc::new(codec)),

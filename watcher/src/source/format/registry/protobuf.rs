@@ -36,15 +36,31 @@ impl Schema {
         Ok(Self(decoder))
     }
 
-    pub fn decode(&self, frame: &Frame) -> Result<Vec<u8>, String> {
+    pub fn decode(&self, frame: &Frame, limit: usize) -> Result<Vec<u8>, String> {
         let decoding = (self.0).decode_with_header_id(frame.header, Some(frame.whole));
         let value = decoding.now_or_never().ok_or("it has not been fetched")?;
         let value = value.map_err(|error| error.error)?;
         let message = value.as_message().ok_or("the value is not a message")?;
-        let mut json = Serializer::with_formatter(Vec::new(), Shallow(0));
+        let mut json = Serializer::with_formatter(Capped(Vec::new(), limit), Shallow(0));
         let written = message.serialize_with_options(&mut json, &MAPPING);
         written.map_err(|error| format!("the value has no JSON form: {error}"))?;
-        Ok(json.into_inner())
+        Ok(json.into_inner().0)
+    }
+}
+
+/// Two bytes of an empty message can turn into every field of its type.
+struct Capped(Vec<u8>, usize);
+
+impl io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() > self.1 {
+            return Err(io::Error::other("it is larger than --max-event-size"));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -64,5 +80,17 @@ impl Formatter for Shallow {
     fn end_object<W: io::Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
         self.0 -= 1;
         out.write_all(b"}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writing_stops_at_the_limit() {
+        let mut out = Capped(Vec::new(), 100);
+        assert!(serde_json::to_writer(&mut out, &vec![0; 100_000]).is_err());
+        assert!(out.0.len() < 110);
     }
 }
