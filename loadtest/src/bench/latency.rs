@@ -69,7 +69,8 @@ async fn steady(
     eprintln!("  {} at {rate:.1} events a second", lab.sender);
     let (sink, start) = (lab.sink().await?, std::time::Instant::now());
     traffic.producer.start(&sink, 0..1, rate);
-    sleep(bench.sample_time * 5).await;
+    // The peer sustains about ten events a second. With under a hundred, p99 is the slowest of them.
+    sleep(bench.sample_time * 20).await;
     traffic.producer.stop().await?;
     let complete = |history: &History| history.tally().lost == 0;
     let history = traffic.history_when(PATIENCE, complete).await;

@@ -32,6 +32,7 @@ async fn without_an_endpoint_only_the_request_id_travels() {
 }
 
 /// otel-tui is the OpenTelemetry Collector's receiver with a screen, which `script` gives a terminal.
+/// It outlives that terminal, so `setpriv` ends it with `script`.
 #[cfg(feature = "otlp")]
 #[tokio::test]
 #[ignore = "needs otel-tui"]
@@ -43,7 +44,8 @@ async fn a_real_receiver_sees_the_trace_run_from_the_record_to_its_callback() {
     let (http, grpc) = (free_port().unwrap(), free_port().unwrap());
     let viewer = format!(
         "stty cols 240 rows 60; \
-         exec otel-tui --host 127.0.0.1 --http {http} --grpc {grpc} --disable-internal-metrics"
+         exec setpriv --pdeathsig KILL \
+         otel-tui --host 127.0.0.1 --http {http} --grpc {grpc} --disable-internal-metrics"
     );
     let mut script = Command::new("script");
     script
