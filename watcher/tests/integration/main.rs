@@ -18,6 +18,7 @@ mod delivery;
 mod formats;
 mod handover;
 mod heartbeats;
+mod https;
 mod initial;
 mod kafka;
 mod kafka_logins;
