@@ -66,6 +66,7 @@ cat <<END
   Web app   $web_address
   GraphQL   ${ROUTERS[*]}
   Metrics   ${WATCHERS[*]}
+  Redis     $REDIS
   Logs      $RUN
 
 Subscribe from another terminal:

@@ -62,6 +62,12 @@ export class Process {
     });
   }
 
+  /** Types the line that ends it, and waits until it has. */
+  async quitWith(line: string): Promise<void> {
+    if (this.#running) this.#child.stdin?.write(`${line}\n`);
+    await this.#closed;
+  }
+
   async kill(): Promise<void> {
     this.#child.kill("SIGKILL");
     await this.#closed;
