@@ -18,6 +18,7 @@ mod delivery;
 mod formats;
 mod handover;
 mod heartbeats;
+mod hosts;
 mod https;
 mod initial;
 mod kafka;

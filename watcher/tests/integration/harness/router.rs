@@ -145,7 +145,12 @@ impl Router {
     }
 
     pub async fn listen(&mut self) {
-        let listener = TcpListener::bind(("127.0.0.1", self.port)).await.unwrap();
+        self.listen_at("127.0.0.1").await;
+    }
+
+    /// Listens on its port at another loopback address.
+    pub async fn listen_at(&mut self, address: &str) {
+        let listener = TcpListener::bind((address, self.port)).await.unwrap();
         let (shared, mut http) = (self.shared.clone(), http1::Builder::new());
         http.timer(TokioTimer::new());
         http.header_read_timeout(self.idle_limit);
