@@ -10,14 +10,13 @@ use super::{
     lab::{Lab, Sender, unix_time},
     report::{Finding, Target},
 };
-use crate::stack::usage;
+use crate::stack::usage::{self, MIB};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 /// Enough to have pools, buffers and code in memory before the first reading.
 const WARM_UP: usize = 500;
 const TAKEOVER_LIMIT: Duration = Duration::from_secs(90);
 const SUBSCRIPTIONS: &str = "watcher_subscriptions";
-const MIB: f64 = 1024.0 * 1024.0;
 
 /// Resident memory, once buffers that were only needed for subscribing could be given back.
 async fn resident(bench: &Bench, pid: u32) -> Result<f64> {

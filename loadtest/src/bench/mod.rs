@@ -12,6 +12,7 @@ mod log;
 mod nginx;
 mod pump;
 mod report;
+mod stall;
 mod wrk;
 
 use std::{
@@ -73,6 +74,8 @@ enum Measure {
     Resume,
     /// Router memory per idle client
     RouterMemory,
+    /// Router memory while one client of a shared stream does not read
+    StalledClient,
     /// Publish-to-client time at the peer's highest load
     Latency,
     /// A million subscriptions for five minutes, and their takeover
@@ -90,6 +93,7 @@ impl Measure {
             Self::NonMatching => delivery::non_matching(bench).await,
             Self::Resume => log::resume(bench).await,
             Self::RouterMemory => capacity::router_memory(bench).await,
+            Self::StalledClient => stall::measure(bench).await,
             Self::Latency => latency::measure(bench).await,
             Self::Million => capacity::million(bench).await,
         }

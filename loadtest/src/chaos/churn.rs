@@ -119,7 +119,7 @@ impl Holdings {
         let servers = [&stack.watchers, &stack.routers, &stack.subgraphs];
         for pid in servers.into_iter().flatten().map(|server| server.pid()) {
             holdings.descriptors.push(usage::descriptors(pid)? as f64);
-            holdings.memory_mib.push(usage::memory(pid)? / 1048576.0);
+            holdings.memory_mib.push(usage::memory(pid)? / usage::MIB);
         }
         Ok(holdings)
     }

@@ -149,6 +149,13 @@ impl Stack {
 
     /// Starts a router in front of the first subgraph, and returns its callback port.
     pub async fn add_router(&mut self, flags: &[&str]) -> Result<u16> {
+        // Otherwise all clients of one key would be one subscription to the watcher.
+        let flags = [&["--no-dedup"], flags].concat();
+        self.add_sharing_router(&flags).await
+    }
+
+    /// The same, but equal subscriptions share a stream.
+    pub async fn add_sharing_router(&mut self, flags: &[&str]) -> Result<u16> {
         let subgraph = self
             .subgraphs
             .first()
@@ -159,8 +166,6 @@ impl Stack {
         command.args(["--upstream", &subgraph.url("/graphql")]);
         command.args(["--listen", &loopback(port)]);
         command.args(["--callback-listen", &loopback(callback_port)]);
-        // Otherwise all clients of one key would be one subscription to the watcher.
-        command.arg("--no-dedup");
         let router = Server::start(command.args(flags), port, "/health").await?;
         self.routers.push(router);
         Ok(callback_port)

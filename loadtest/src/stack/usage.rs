@@ -4,6 +4,7 @@ use std::{fs, time::Duration};
 
 use anyhow::{Context, Result};
 
+pub const MIB: f64 = 1024.0 * 1024.0;
 /// `USER_HZ`, which is 100 on every architecture that Rust supports.
 const TICK: Duration = Duration::from_millis(10);
 
