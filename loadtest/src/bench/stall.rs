@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     stack::{
-        Server,
+        Server, http_client,
         usage::{self, MIB},
     },
     traffic::MULTIPART_ACCEPT,
@@ -42,6 +42,8 @@ const EVENTS_AT_ONCE: usize = 200;
 const GOAL_MIB: f64 = 8.0;
 /// In each event once and in no transport's framing, so counting it counts events.
 const MARK: char = '@';
+/// The shared client's own time-out would end a stream in the middle of a run.
+const STREAM_LIMIT: Duration = Duration::from_secs(3600);
 const STREAMS: &str = "watcher_router_client_streams";
 
 #[derive(Clone, Copy)]
@@ -72,8 +74,8 @@ impl Transport {
             Self::Sse => "text/event-stream",
             Self::WebSocket => return websocket(&url.replacen("http", "ws", 1), request).await,
         };
-        let http = reqwest::Client::builder().no_proxy().build()?;
-        let post = http.post(url).header("accept", accept).json(request);
+        let post = http_client()?.post(url).timeout(STREAM_LIMIT);
+        let post = post.header("accept", accept).json(request);
         let response = post.send().await?.error_for_status()?;
         Ok(response.bytes_stream().err_into().boxed())
     }
