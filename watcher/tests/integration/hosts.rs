@@ -19,32 +19,30 @@ fn point_pod_at(address: &str, hosts: &Path) {
 #[tokio::test]
 #[ignore = "needs nss_wrapper"]
 async fn events_follow_a_pod_to_its_new_address() {
-    let mut stack = Stack::start(&format!("--allow-callback http://{POD}:*")).await;
     let folder = TempDir::new().unwrap();
     let hosts = folder.path().join("hosts");
     point_pod_at("127.0.0.1", &hosts);
-    stack.watcher.stop().await;
-    stack.deployment.variables.extend([
+    let redis = RedisServer::start().await.unwrap();
+    let mut deployment = Deployment::new(&redis.url(), &format!("--allow-callback http://{POD}:*"));
+    deployment.variables.extend([
         ("LD_PRELOAD", "libnss_wrapper.so".to_owned()),
         ("NSS_WRAPPER_HOSTS", hosts.display().to_string()),
     ]);
-    stack.watcher = stack.deployment.start().await;
+    let (watcher, db) = (deployment.start().await, Db::new(&redis.url()));
+    let mut router = Router::start().await;
 
-    let mut subscriber = stack.router.subscriber();
+    let mut subscriber = router.subscriber();
     subscriber.url = subscriber.url.replace("127.0.0.1", POD);
-    let subscriber = stack.db.register(subscriber, &[]).await;
-    stack.db.publish(1..=1).await;
-    stack.watcher.await_metric("deliveries_total", 1).await;
+    let subscriber = db.register(subscriber, &[]).await;
+    db.publish(1..=1).await;
+    watcher.await_metric("deliveries_total", 1).await;
 
-    stack.router.vanish().await;
-    stack.db.publish(2..=5).await;
-    stack
-        .watcher
-        .await_metric("breaker_openings_total", 1)
-        .await;
+    router.vanish().await;
+    db.publish(2..=5).await;
+    watcher.await_metric("breaker_openings_total", 1).await;
 
-    stack.router.listen_at("127.0.0.2").await;
+    router.listen_at("127.0.0.2").await;
     point_pod_at("127.0.0.2", &hosts);
     subscriber.expect(&numbers(1..=5)).await;
-    assert_eq!(stack.watcher.metric("dead_letters_total").await, 0);
+    assert_eq!(watcher.metric("dead_letters_total").await, 0);
 }
