@@ -28,7 +28,7 @@ need script bsdutils
 [ -n "${CHROMIUM:-}" ] || need_chromium
 need_kafka
 need_debezium
-pkg-config --exists nss_wrapper || install_package libnss-wrapper nss_wrapper
+need_library nss_wrapper libnss-wrapper nss_wrapper
 need_postgres
 need_venv formats "$ROOT/e2e/formats/requirements.txt"
 need_rabbitmq

@@ -46,14 +46,19 @@ need() {
   have "$1" || install_package "${2:-$1}" "${3:-$1}"
 }
 
+# need_library PKG_CONFIG_NAME APT_PACKAGE BREW_FORMULA
+need_library() {
+  need pkg-config pkg-config pkgconf
+  pkg-config --exists "$1" || install_package "$2" "$3"
+}
+
 need_rust() {
   have cargo || die "please install Rust, from https://rustup.rs"
   # librdkafka is built from source, against the system's OpenSSL and zlib.
   need c++ g++ gcc
   need make
-  need pkg-config pkg-config pkgconf
-  pkg-config --exists openssl || install_package libssl-dev openssl@3
-  pkg-config --exists zlib || install_package zlib1g-dev zlib
+  need_library openssl libssl-dev openssl@3
+  need_library zlib zlib1g-dev zlib
 }
 
 need_redis() {
