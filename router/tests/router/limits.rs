@@ -80,6 +80,22 @@ async fn depth_and_expanded_size_are_limited() {
     assert_eq!(subgraph.request_count(), 1);
 }
 
+/// Validation would read the fragment again for each operation.
+#[tokio::test]
+async fn of_many_operations_on_one_large_fragment_only_the_one_to_run_is_validated() {
+    let (router, _subgraph) = Router::start(&[]).await;
+    let operations: String = (0..2000).map(|n| format!("query Q{n}{{...F}}")).collect();
+    let fields: String = (0..6000).map(|n| format!("a{n}:hello ")).collect();
+    let query = format!("{operations} query Bad{{absent}} fragment F on Query{{{fields}}}");
+    let run = async |name| {
+        let request = router.post(json!({ "query": query, "operationName": name }));
+        request.send().await.unwrap()
+    };
+    assert_eq!(run("Q7").await.status(), 200);
+    let expected = (400, "GRAPHQL_VALIDATION_FAILED".into());
+    assert_eq!(refusal(run("Bad").await).await, expected);
+}
+
 #[tokio::test]
 async fn what_is_skipped_counts_toward_no_limit() {
     let (router, subgraph) = Router::start(&[]).await;

@@ -21,6 +21,21 @@ async fn any_2xx_is_a_delivery() {
 }
 
 #[tokio::test]
+async fn a_200_with_many_headers_is_a_delivery() {
+    let stack = Stack::start("--max-retries 1").await;
+    let subscriber = stack.subscribe().await;
+    let crowded = Answer {
+        headers: vec![("x-trace", "1".to_owned()); 120],
+        ..200.into()
+    };
+    subscriber.answer_event(1, crowded);
+
+    stack.db.publish(1..=2).await;
+
+    subscriber.expect("1 2").await;
+}
+
+#[tokio::test]
 async fn a_subscription_that_the_router_disowns_is_cleaned_up_without_a_dead_letter() {
     let stack = Stack::start("").await;
     let mut disowned = Vec::new();

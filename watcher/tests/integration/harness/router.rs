@@ -48,7 +48,7 @@ impl Call {
 #[derive(Clone, Default)]
 pub struct Answer {
     pub status: u16,
-    pub header: Option<(&'static str, String)>,
+    pub headers: Vec<(&'static str, String)>,
     pub body: &'static str,
     /// If set, the answer waits until this is cancelled.
     pub gate: Option<CancellationToken>,
@@ -66,7 +66,7 @@ impl From<u16> for Answer {
 impl Answer {
     pub fn with_header(status: u16, name: &'static str, value: &str) -> Self {
         Self {
-            header: Some((name, value.to_owned())),
+            headers: vec![(name, value.to_owned())],
             ..status.into()
         }
     }
@@ -189,7 +189,7 @@ impl Shared {
             _ => 404.into(),
         };
         let mut response = Response::builder().status(answer.status);
-        if let Some((name, value)) = answer.header {
+        for (name, value) in answer.headers {
             response = response.header(name, value);
         }
         Ok(response.body(answer.body.into()).unwrap())
