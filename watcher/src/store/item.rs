@@ -39,6 +39,14 @@ impl LogItem {
             _ => None,
         }
     }
+
+    /// The topic that may have lost events here.
+    pub fn gap(&self) -> Option<&Topic> {
+        match &self.kind {
+            ItemKind::Gap(topic, _) => Some(topic),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! The latest event of each slot, for `@watch(initial: true)`. These outlive the log's retention.
 //!
 //! A value is `POSITION SOURCE TOPIC`, a newline, and the event as a log entry has it. The slots
-//! of a picture are named `PICTURE:KEY`.
+//! of a picture are named `PICTURE:KEY`. `gap:SOURCE TOPIC` is the position of a topic's last gap.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -37,6 +37,17 @@ impl SlotMark {
 
 pub fn picture_slot((picture, key): (&str, u128)) -> Slot {
     format!("{picture}:{key:032x}")
+}
+
+/// What a stretch of the log leaves behind.
+#[derive(Default)]
+pub struct Filling<'a> {
+    pub slots: HashMap<Slot, (Position, &'a LoggedEvent)>,
+    pub gaps: HashMap<&'a Topic, Position>,
+}
+
+fn gap_field(Topic { source, name }: &Topic) -> String {
+    format!("gap:{source} {name}")
 }
 
 impl Store {
@@ -90,6 +101,14 @@ impl Store {
             .await
     }
 
+    /// Where the log last had a gap on `topic`, as far as it has been read into the slots.
+    pub async fn last_gap(&self, topic: &Topic) -> Result<Option<Position>, StoreError> {
+        let mut read = cmd("HGET");
+        read.arg((self.keys.own("latest"), gap_field(topic)));
+        let position: Option<String> = self.query(&read).await?;
+        Ok(position.and_then(|it| it.parse().ok()))
+    }
+
     /// A picture's events up to here may have been superseded while no schema had the picture.
     pub async fn picture_stale_until(&self, picture: &str) -> Result<Position, StoreError> {
         type Text = Option<String>;
@@ -114,12 +133,16 @@ impl Store {
         (expected, mark): (&SlotMark, &SlotMark),
         max_bytes: usize,
         pictures: &[&str],
-        filled: &HashMap<Slot, (Position, &LoggedEvent)>,
+        filling: &Filling<'_>,
     ) -> Result<u64, StoreError> {
         let mut call = self.call(&WRITE, epoch);
         call.key(&["latest", "latest-ages", "clock"].map(|name| self.keys.own(name)));
         call.arg((&expected.0, &mark.0, max_bytes, pictures.join(" ")));
-        for (slot, (position, event)) in filled {
+        call.arg(filling.gaps.len());
+        for (topic, position) in &filling.gaps {
+            call.arg((gap_field(topic), position.to_string()));
+        }
+        for (slot, (position, event)) in &filling.slots {
             call.arg(slot).arg(encode(*position, event));
         }
         self.invoke(&call).await

@@ -37,7 +37,7 @@ pub use checkpoint::{Checkpoint, Listing, Place, ShardMarks};
 pub use epochs::{Epochs, Located};
 pub use event::{EventFields, EventFrames, LoggedEvent};
 pub use item::{Command, ItemKind, LogItem, Registration};
-pub use latest::{SlotMark, picture_slot};
+pub use latest::{Filling, SlotMark, picture_slot};
 pub use lease::{Bid, LEASE, Lease, LeaseReply, LeaseStatus};
 pub use log::{NewEntry, OffsetMove, Page};
 pub use operator::{Overview, subgraphs};

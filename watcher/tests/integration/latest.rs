@@ -128,6 +128,69 @@ async fn the_rest_of_a_picture_is_handed_over() {
     subscriber.expect("1 2 4").await;
 }
 
+/// Restarts the watcher, which finds that the source lost an event just before the event `n`.
+async fn restart_with_a_gap(stack: &mut Stack, n: u32) {
+    stack.watcher.stop().await;
+    for n in [0, n] {
+        let event = json!({ "n": n, "user": n.to_string() });
+        stack.db.publish_to("orders", event).await;
+    }
+    stack.db.run("XTRIM", ("orders", "MAXLEN", 1)).await;
+    stack.watcher = stack.deployment.start().await;
+    stack.watcher.await_metric("events_ingested_total", 1).await;
+}
+
+#[tokio::test]
+async fn a_picture_that_is_handed_over_hides_no_gap() {
+    let mut stack = with_picture("").await;
+    stack.log(&[(1, "ann"), (2, "bob")]).await;
+    let stalled = [1, 2].map(|n| {
+        let subscriber = subscriber(&stack);
+        subscriber.answer_event(n, 429);
+        (subscriber, n)
+    });
+    for (subscriber, n) in &stalled {
+        stack.add(subscriber.clone()).await.await_attempt(*n).await;
+    }
+    let clock = stack.subscribe().await;
+    restart_with_a_gap(&mut stack, 3).await;
+    clock.expect("EVENTS_LOST 3").await;
+
+    stack.watcher.stop().await;
+    stack.watcher = stack.deployment.start().await;
+
+    for (subscriber, _) in stalled {
+        subscriber.accept_all();
+        subscriber.expect("1 2 EVENTS_LOST 3").await;
+    }
+}
+
+#[tokio::test]
+async fn a_resume_within_a_picture_is_told_of_a_later_gap_and_a_newcomer_is_not() {
+    for has_left_the_log in [false, true] {
+        let retention = if has_left_the_log { "200ms" } else { "1h" };
+        let mut stack = with_picture(&format!("--log-retention {retention}")).await;
+        stack.log(&[(1, "ann"), (2, "bob")]).await;
+        let first = stack.add(subscriber(&stack)).await;
+        first.expect("1 2").await;
+        restart_with_a_gap(&mut stack, 3).await;
+        if has_left_the_log {
+            stack.await_empty_log().await;
+        }
+
+        let resume = |cursor: String| stack.add(subscriber(&stack).after(&cursor));
+        let (before, newcomer) = (
+            resume(first.cursor(1)).await,
+            stack.add(subscriber(&stack)).await,
+        );
+        before.expect("2 EVENTS_LOST 3").await;
+        newcomer.expect("1 2 3").await;
+        let past = resume(before.cursor(3)).await;
+        stack.log(&[(4, "ann")]).await;
+        past.expect("4").await;
+    }
+}
+
 #[tokio::test]
 async fn a_picture_that_has_lost_keys_says_so() {
     let stack = with_picture("--log-retention 200ms --latest-max-bytes 700").await;

@@ -3,7 +3,7 @@
 //! The slots trail the log on purpose: a subscriber needs what was latest when it registered, not
 //! what is latest by the time it is taken on. The short stretch between is read from the log.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 use watcher_proto::Position;
@@ -12,8 +12,8 @@ use crate::{
     config::LogLimits,
     schema::Schema,
     store::{
-        BULK_TIMEOUT, Epochs, LeaseStatus, ShardId, SlotMark, Store, StoreError, picture_slot,
-        retry,
+        BULK_TIMEOUT, Epochs, Filling, LeaseStatus, ShardId, SlotMark, Store, StoreError,
+        picture_slot, retry,
     },
     telemetry::Metrics,
 };
@@ -76,8 +76,11 @@ impl Retention {
         let Some(last) = items.last() else {
             return Ok(false);
         };
-        let mut filled = HashMap::new();
+        let mut filling = Filling::default();
         for item in &items {
+            if let Some(topic) = item.gap().filter(|it| schema.keeps_latest(it)) {
+                filling.gaps.insert(topic, item.position);
+            }
             if let Some(logged) = item.event().filter(|it| schema.keeps_latest(&it.topic))
                 && let Ok(event) = logged.fields().parse()
             {
@@ -85,7 +88,7 @@ impl Retention {
                 let slots = pictures
                     .map(picture_slot)
                     .chain(schema.slots_filled_by(&logged.topic, &event));
-                filled.extend(slots.map(|slot| (slot, (item.position, logged))));
+                (filling.slots).extend(slots.map(|slot| (slot, (item.position, logged))));
             }
         }
         let (marks, max_bytes) = (
@@ -97,7 +100,7 @@ impl Retention {
             marks,
             max_bytes,
             &schema.pictures(),
-            &filled,
+            &filling,
         ))
         .await
         {

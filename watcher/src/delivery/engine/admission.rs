@@ -166,7 +166,7 @@ impl Admission {
 /// Where a subscription that names no cursor or time begins.
 fn start_now(binding: Binding, registered: Position) -> (Binding, Position) {
     let start = match (binding.picture(), binding.initial()) {
-        (Some(_), _) => FirstValue::InPicture.position(Position::default()),
+        (Some(_), _) => FirstValue::picture_start(),
         (_, Some(_)) => FirstValue::Owed.position(registered),
         _ => registered,
     };

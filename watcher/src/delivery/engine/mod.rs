@@ -230,7 +230,11 @@ impl Engine {
             self.routers.defer_check(&mut subscription, age);
         }
 
-        let is_resume = is_new && subscription.backlog().scanned() < registered;
+        let start = subscription.backlog().scanned();
+        if FirstValue::is_in_picture(start) && !(is_new && start == FirstValue::picture_start()) {
+            subscription.backlog_mut().set_picture_interrupted();
+        }
+        let is_resume = is_new && start < registered;
         debug!(%key, request_id = record.request_id, is_resume, "subscription started");
         self.metrics.started.increment(1);
         let id = self.subscriptions.insert(subscription);

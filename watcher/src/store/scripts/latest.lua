@@ -2,11 +2,12 @@
 -- outgrow the limit, the slots that have gone longest without an event are forgotten.
 --
 -- Keys after the prelude's: the slots, their ages, and the clock. Arguments: the mark that the
--- caller saw, the new mark, byte limit, the pictures' names, then `slot, value` for each.
+-- caller saw, the new mark, byte limit, the pictures' names, the number of topics with a gap,
+-- `field, position` for each of them, then `slot, value` for each slot.
 
 require_epoch()
 local latest, ages, now = KEYS[8], KEYS[9], clock(KEYS[10])
-local expected, mark, max_bytes, pictures = take(4)
+local expected, mark, max_bytes, pictures, gaps = take(5)
 if (redis.call('HGET', latest, 'mark') or '') ~= expected then
   return redis.error_reply('OVERTAKEN the mark has moved')
 end
@@ -22,6 +23,10 @@ for picture in pictures:gmatch('%x+') do
     redis.call('HSET', latest, 'stale:' .. picture, trimmed)
   end
   redis.call('HSET', latest, 'filled:' .. picture, mark:match(' (%x+)'))
+end
+
+for _ = 1, tonumber(gaps) do
+  redis.call('HSET', latest, take(2))
 end
 
 local SLOT_BYTES = 200

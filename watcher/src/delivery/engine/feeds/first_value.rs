@@ -1,5 +1,9 @@
 //! `@watch(initial: true)`: a subscription starts with the last event before its registration or,
 //! with `@latest`, with a picture: the last event of each key.
+//!
+//! A picture that a resume or a takeover interrupts goes on as of that moment, because a position in
+//! it does not say where the registration was. Any gap after that position may have followed the
+//! registration, so the rest of the picture includes the last such gap.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -42,6 +46,11 @@ impl FirstValue {
         Position { index, ..of }
     }
 
+    /// Before a picture's first event.
+    pub fn picture_start() -> Position {
+        Self::InPicture.position(Position::default())
+    }
+
     pub fn is_in_picture(position: Position) -> bool {
         (Self::InPicture as u16..Self::Owed as u16).contains(&position.index)
     }
@@ -59,6 +68,8 @@ pub struct Search {
     index: Index<SubId>,
     pictures: BTreeMap<String, Picture>,
     wanted: BTreeMap<SubId, FirstValues>,
+    /// The last gap on each topic of an interrupted picture.
+    gaps: HashMap<Topic, Option<Position>>,
 }
 
 struct Picture {
@@ -81,7 +92,10 @@ pub struct FirstValues {
     pub is_all: bool,
     /// Whether keys are missing for good.
     pub is_truncated: bool,
+    /// Where among the values it must be told that events were lost.
+    pub gap: Option<Position>,
     picture: Option<String>,
+    is_interrupted: bool,
 }
 
 impl Search {
@@ -95,6 +109,7 @@ impl Search {
             return;
         };
         let (filter, mut before) = (&binding.filter, after);
+        let is_interrupted = subscription.backlog().is_picture_interrupted();
         let picture = binding
             .picture()
             .filter(|_| FirstValue::is_in_picture(after));
@@ -111,6 +126,9 @@ impl Search {
                 });
             picture.index.insert(id, filter);
             before = FirstValue::Owed.position(subscription.registered());
+            if is_interrupted {
+                (self.gaps).extend(picture.topics.iter().map(|it| (it.clone(), None)));
+            }
         } else {
             (self.slots).extend(binding.initial().iter().flat_map(|it| it.slots(filter)));
             self.index.insert(id, filter);
@@ -125,7 +143,9 @@ impl Search {
                 values,
                 is_all: true,
                 is_truncated: false,
+                gap: None,
                 picture,
+                is_interrupted,
             },
         );
     }
@@ -143,6 +163,16 @@ impl Search {
     pub fn set_truncated(&mut self, picture: &str, is_truncated: bool) {
         if let Some(picture) = self.pictures.get_mut(picture) {
             picture.is_truncated = is_truncated;
+        }
+    }
+
+    pub fn topics_to_check_for_gaps(&self) -> Vec<Topic> {
+        self.gaps.keys().cloned().collect()
+    }
+
+    pub fn consider_gap(&mut self, position: Position, topic: &Topic) {
+        if let Some(last) = self.gaps.get_mut(topic) {
+            *last = Some(position).max(*last);
         }
     }
 
@@ -187,6 +217,12 @@ impl Search {
         for wanted in self.wanted.values_mut() {
             let picture = wanted.picture.as_ref().map(|it| &self.pictures[it]);
             wanted.is_truncated = picture.is_some_and(|it| it.is_truncated);
+            if let Some(picture) = picture.filter(|_| wanted.is_interrupted) {
+                let gaps = picture.topics.iter().filter_map(|it| *self.gaps.get(it)?);
+                let last = gaps.max().map(|it| FirstValue::InPicture.position(it));
+                // The log itself gives a later one.
+                wanted.gap = last.filter(|it| *it <= wanted.before);
+            }
             for value in &mut wanted.values {
                 *value = Arc::new((FirstValue::Sent.position(wanted.before), value.1.clone()));
             }

@@ -306,12 +306,22 @@ impl Feeds {
     ) -> usize {
         let mut ids = Vec::new();
         self.reader(feed).index.on_topic(topic, &mut ids);
+        self.offer_gap(&mut ids, at, reason, subs);
+        ids.len()
+    }
+
+    fn offer_gap(
+        &mut self,
+        ids: &mut [SubId],
+        at: Position,
+        reason: &str,
+        subs: &mut Subscriptions,
+    ) {
         let message = format!("Events may be missing here: {reason}. Query afresh.");
         let notice = self
             .shaper
             .notice(ErrorCode::EventsLost.as_str(), &message, at);
-        self.offer(&mut ids, at, None, subs, |_, _| notice.clone());
-        ids.len()
+        self.offer(ids, at, None, subs, |_, _| notice.clone());
     }
 
     /// Queues an item for each, or leaves a subscription behind just before it if it has no room.
@@ -443,7 +453,13 @@ impl Feeds {
         let mut bytes = 0;
         while let Some(scanned) = at(self, subs) {
             let next = found.values.partition_point(|it| it.0 <= scanned);
-            let Some((position, logged)) = found.values.get(next).map(|it| &**it) else {
+            let next = found.values.get(next).map(|it| &**it);
+            let is_next = |gap: &_| scanned < *gap && next.map_or(found.is_all, |it| *gap < it.0);
+            if let Some(gap) = found.gap.filter(is_next) {
+                self.offer_gap(&mut [id], gap, "the source had a gap", subs);
+                continue;
+            }
+            let Some((position, logged)) = next else {
                 break;
             };
             if bytes >= FIRST_VALUE_BYTES_PER_TURN {

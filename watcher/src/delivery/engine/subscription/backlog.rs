@@ -45,6 +45,8 @@ pub struct Backlog {
     thinning: Option<Box<Thinning>>,
     /// The last event delivered, or else the default position, which no event has.
     previous: Position,
+    /// Whether it began within a picture, which an earlier registration or watcher had started.
+    is_picture_interrupted: bool,
 }
 
 impl Backlog {
@@ -56,6 +58,7 @@ impl Backlog {
             queue: None,
             thinning: None,
             previous: Position::default(),
+            is_picture_interrupted: false,
         }
     }
 
@@ -69,6 +72,14 @@ impl Backlog {
 
     pub fn previous(&self) -> Option<Position> {
         Some(self.previous).filter(|it| *it != Position::default())
+    }
+
+    pub fn is_picture_interrupted(&self) -> bool {
+        self.is_picture_interrupted
+    }
+
+    pub fn set_picture_interrupted(&mut self) {
+        self.is_picture_interrupted = true;
     }
 
     pub fn queue(&self) -> Option<&Queue> {
