@@ -2,6 +2,7 @@
 //!
 //! Each event is joined with one entity of a second subgraph, and every client checks every join.
 //! Events come in bursts on one stream, and then one at a time on many. Queries are all different.
+//! Hive Router is at its cheapest: it deduplicates subscriptions, and does not try to for queries.
 
 use std::{
     cell::Cell,
@@ -31,18 +32,22 @@ use crate::{
 const STREAMS: usize = 20;
 const CLIENTS_PER_STREAM: usize = 5;
 const CLIENTS: usize = STREAMS * CLIENTS_PER_STREAM;
-const BURST: usize = 200;
-/// Hive Router drops what does not fit its queue.
-const HIVE_ROUTER_BURST: usize = 16;
+/// What Hive Router's queue holds. It drops the rest.
+const BURST: usize = 16;
+const LONG_BURST: usize = 200;
 const QUERIES_AT_ONCE: usize = 32;
 const QUERIES_IN_A_ROW: usize = 10;
 const POLL: Duration = Duration::from_millis(2);
 
-fn routers(bench: &Bench) -> Result<Vec<RouterKind>> {
+fn routers(bench: &Bench, deduplicates: bool) -> Result<Vec<RouterKind>> {
     let mut routers = vec![RouterKind::Ours(bench.binaries.command("watcher-router")?)];
     if !bench.alone {
         routers.push(RouterKind::HiveGateway);
-        routers.extend(bench.hive_router.clone().map(RouterKind::HiveRouter));
+        let hive_router = |program| RouterKind::HiveRouter {
+            program,
+            deduplicates,
+        };
+        routers.extend(bench.hive_router.clone().map(hive_router));
     }
     Ok(routers)
 }
@@ -87,16 +92,15 @@ async fn sample(
 }
 
 pub async fn events(bench: &Bench) -> Result<Finding> {
-    let title = format!("Joined events, in bursts to {CLIENTS_PER_STREAM} clients");
+    let title = format!("Joined events, in bursts of {BURST} to {CLIENTS_PER_STREAM} clients");
     let mut finding = Finding::new(title, "events per CPU-second");
-    for router in routers(bench)? {
+    for router in routers(bench, true)? {
         let name = router.to_string();
         eprintln!("  {name}");
-        // Only our router makes one subscription for all clients of a stream.
-        let (burst, subscriptions) = match router {
-            RouterKind::Ours(_) => (BURST, STREAMS),
-            RouterKind::HiveGateway => (BURST, CLIENTS),
-            RouterKind::HiveRouter(_) => (HIVE_ROUTER_BURST, CLIENTS),
+        let (subscriptions, takes_long_bursts) = match router {
+            RouterKind::Ours(_) => (STREAMS, true),
+            RouterKind::HiveGateway => (CLIENTS, true),
+            RouterKind::HiveRouter { .. } => (STREAMS, false),
         };
         let mut lab = Lab::start(bench, Sender::Watcher).await?;
         lab.stack.add_subgraph().await?;
@@ -117,13 +121,17 @@ pub async fn events(bench: &Bench) -> Result<Finding> {
             let round = async || deliver(&mut lab, &crowd, events, &keys).await;
             sample(bench, &router, round).await
         };
-        let (in_bursts, singly) = (rate(burst, 0..1).await?, rate(STREAMS, 0..STREAMS).await?);
+        finding = finding.bar(&name, rate(BURST, 0..1).await?);
+        let singly = rate(STREAMS, 0..STREAMS).await?;
+        finding = finding.beside(&format!("one at a time for {name}"), singly);
+        if takes_long_bursts {
+            let label = format!("in bursts of {LONG_BURST} for {name}");
+            finding = finding.beside(&label, rate(LONG_BURST, 0..1).await?);
+        }
         for inbox in crowd.inboxes() {
             let (joined, all) = (inbox.joined, inbox.receipts.len());
             ensure!(joined == all, "{name} joined {joined} of {all} events");
         }
-        finding =
-            (finding.beside(&format!("one at a time for {name}"), singly)).bar(name, in_bursts);
     }
     Ok(with_target(finding, 5.0))
 }
@@ -170,7 +178,7 @@ async fn queries(bench: &Bench, title: String, extra: &str, proof: &str) -> Resu
     );
     let mut finding = Finding::new(title, "queries per CPU-second");
     let (federation, http) = (Federation::start(None).await?, http_client()?);
-    for router in routers(bench)? {
+    for router in routers(bench, false)? {
         let name = router.to_string();
         eprintln!("  {name}");
         let router = federation.start_router(router).await?;

@@ -16,7 +16,11 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub enum RouterKind {
     Ours(Command),
     HiveGateway,
-    HiveRouter(PathBuf),
+    HiveRouter {
+        program: PathBuf,
+        /// Whether equal subscriptions share a stream. That is cheaper, but can break a resume.
+        deduplicates: bool,
+    },
 }
 
 impl fmt::Display for RouterKind {
@@ -24,7 +28,7 @@ impl fmt::Display for RouterKind {
         f.write_str(match self {
             Self::Ours(_) => "watcher-router",
             Self::HiveGateway => "Hive Gateway",
-            Self::HiveRouter(_) => "Hive Router",
+            Self::HiveRouter { .. } => "Hive Router",
         })
     }
 }
@@ -83,13 +87,15 @@ impl Federation {
                 command.env("CALLBACK_PUBLIC_URL", callbacks);
                 Server::start(&mut command, port, "/readiness").await
             }
-            RouterKind::HiveRouter(path) => {
+            RouterKind::HiveRouter {
+                program,
+                deduplicates,
+            } => {
                 let config = self.folder.path().join("hive-router.yaml");
-                fs::write(
-                    &config,
-                    HIVE_ROUTER_CONFIG.replace("[orders,", "[ticks, orders,"),
-                )?;
-                let mut command = Command::new(path);
+                let shaping = format!("  router:\n    dedupe: {{ enabled: {deduplicates} }}\n");
+                let text = HIVE_ROUTER_CONFIG.replace("[orders,", "[ticks, orders,");
+                fs::write(&config, text.replace("  router:\n", &shaping))?;
+                let mut command = Command::new(program);
                 command.env("ROUTER_CONFIG_FILE_PATH", config);
                 command.env("SUPERGRAPH_FILE_PATH", supergraph);
                 command
