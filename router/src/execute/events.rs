@@ -58,12 +58,19 @@ async fn join_all(
     headers: &HeaderMap,
 ) -> Ending {
     let (mut size, mut splits) = (FIRST_BATCH_EVENTS, SplitBudget::default());
+    let mut next_batch = Instant::now();
     loop {
-        let events = match queue.take(size).await {
-            Ok(events) => events,
-            Err(ending) => return ending,
-        };
-        let (start, execution) = (Instant::now(), queue.execution());
+        if let Err(ending) = queue.await_event().await {
+            return ending;
+        }
+        // Asked only now, so that a quiet stream sets no timer.
+        if queue.len() < size && Instant::now() < next_batch {
+            sleep_until(next_batch).await;
+        }
+        let (events, execution) = (queue.take(size), queue.execution());
+        if execution.joins() {
+            next_batch = Instant::now() + BATCH_INTERVAL;
+        }
         let (mut batches, mut bytes) = (vec![&events[..]], 0);
         while let Some(batch) = batches.pop() {
             // Boxed, so that an idle subscription stays small.
@@ -73,15 +80,11 @@ async fn join_all(
                 batches.extend([second, first]);
                 continue;
             };
-            for event in joined {
-                bytes += event.weight();
-                registry.publish_joined(registration, &event).await;
-            }
+            bytes += joined.iter().map(Event::weight).sum::<usize>();
+            registry.publish_joined(registration, &joined).await;
         }
         size = (BATCH_BYTES * events.len() / bytes).clamp(1, MAX_BATCH_EVENTS);
-        if execution.joins() && queue.len() < size {
-            sleep_until(start + BATCH_INTERVAL).await;
-        } else {
+        if queue.len() > 0 {
             tokio::task::yield_now().await;
         }
     }

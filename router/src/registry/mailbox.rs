@@ -17,7 +17,7 @@ use super::{Ending, Event, Flush};
 /// How much a client takes out at once, which is about what one write should carry.
 const TAKE_BYTES: usize = 64 * 1024;
 /// With more than this waiting, the client's own task writes, and starts at once.
-const LENT_BYTES: usize = 16 * 1024;
+pub(super) const LENT_BYTES: usize = 16 * 1024;
 
 /// A client's connection, to which any task can write without waiting.
 pub trait Outlet: Send + Sync {

@@ -170,12 +170,17 @@ impl Registry {
         registration.publish(event, self.buffers, flush)
     }
 
-    /// Hands the clients an event from the registration's queue, once one of them has room.
-    pub async fn publish_joined(&self, registration: &Registration, event: &Event) {
-        while let Published::Full = registration.fan_out(event, self.buffers, None)
-            && let Some(queue) = &registration.queue
-        {
-            queue.changed.notified().await;
+    /// Hands the clients events from the registration's queue, each once one of them has room.
+    pub async fn publish_joined(&self, registration: &Registration, events: &[Event]) {
+        // A flush does not report the room that it makes, so what it takes must not fill a buffer.
+        let mut flush = (self.buffers.full > mailbox::LENT_BYTES)
+            .then(|| Flush::new(&self.metrics.client_events));
+        for event in events {
+            while let Published::Full = registration.fan_out(event, self.buffers, flush.as_mut())
+                && let Some(queue) = &registration.queue
+            {
+                queue.changed.notified().await;
+            }
         }
     }
 

@@ -51,16 +51,13 @@ impl JoinQueue {
         self.contents.lock().events.len()
     }
 
-    /// Waits for events, and takes the first `limit`. After the last comes the ending.
-    pub async fn take(&self, limit: usize) -> Result<Vec<Event>, Ending> {
+    /// Waits until there is one to take. After the last comes the ending.
+    pub async fn await_event(&self) -> Result<(), Ending> {
         loop {
             {
                 let mut contents = self.contents.lock();
-                let count = contents.events.len().min(limit);
-                if count > 0 {
-                    let events: Vec<_> = contents.events.drain(..count).collect();
-                    contents.bytes -= events.iter().map(Event::weight).sum::<usize>();
-                    return Ok(events);
+                if !contents.events.is_empty() {
+                    return Ok(());
                 }
                 if let Some(ending) = &contents.ending {
                     return Err(ending.clone());
@@ -69,6 +66,15 @@ impl JoinQueue {
             }
             self.changed.notified().await;
         }
+    }
+
+    /// Takes the first `limit` events.
+    pub fn take(&self, limit: usize) -> Vec<Event> {
+        let mut contents = self.contents.lock();
+        let count = contents.events.len().min(limit);
+        let events: Vec<_> = contents.events.drain(..count).collect();
+        contents.bytes -= events.iter().map(Event::weight).sum::<usize>();
+        events
     }
 
     pub(super) fn is_closed(&self) -> bool {
