@@ -1,7 +1,9 @@
 //! What a join costs the router, beside Hive Gateway and Hive Router.
 //!
 //! Each event is joined with one entity of a second subgraph, and every client checks every join.
-//! Events come in bursts on one stream, and then one at a time on many. Queries are all different.
+//! Events come flat out in bursts on all streams, and then at a steady pace: in bursts on one stream,
+//! and one at a time on all. Queries are all different.
+//!
 //! Hive Router is at its cheapest: it deduplicates subscriptions, and does not try to for queries.
 
 use std::{
@@ -25,7 +27,7 @@ use super::{
 };
 use crate::{
     parcels::PAGE,
-    stack::{Federation, RouterKind, Server, http_client, usage},
+    stack::{Federation, RouterKind, Server, http_client, usage::CpuClock},
     traffic::{Crowd, SSE},
 };
 
@@ -34,7 +36,8 @@ const CLIENTS_PER_STREAM: usize = 5;
 const CLIENTS: usize = STREAMS * CLIENTS_PER_STREAM;
 /// What Hive Router's queue holds. It drops the rest.
 const BURST: usize = 16;
-const LONG_BURST: usize = 200;
+/// Every router keeps up with this. An event costs more when the process has been idle.
+const PACE: Duration = Duration::from_millis(100);
 const QUERIES_AT_ONCE: usize = 32;
 const QUERIES_IN_A_ROW: usize = 10;
 const POLL: Duration = Duration::from_millis(2);
@@ -66,25 +69,21 @@ fn with_target(finding: Finding, times: f64) -> Finding {
 }
 
 /// Repeats `round`, which returns how much it did, and counts the CPU time of the router alone.
-/// A router that mostly waits gets longer, because CPU time is counted in ticks of 10 ms.
 async fn sample(
     bench: &Bench,
     router: &Server,
     mut round: impl AsyncFnMut() -> Result<usize>,
 ) -> Result<f64> {
-    let span = bench.sample_time;
     let median = Sample::median(async || {
-        let (start, before) = (Instant::now(), usage::cpu_time(router.pid())?);
-        let (mut count, mut cpu) = (0, Duration::ZERO);
-        while start.elapsed() < span || start.elapsed() < span * 4 && cpu < span / 6 {
+        let (start, clock) = (Instant::now(), CpuClock::start(router.pid())?);
+        let mut count = 0;
+        while start.elapsed() < bench.sample_time {
             count += round().await?;
-            cpu = usage::cpu_time(router.pid())? - before;
         }
-        ensure!(!cpu.is_zero(), "too little CPU time passed to measure");
         Ok(Sample {
             count: count as f64,
             seconds: start.elapsed().as_secs_f64(),
-            cpu_seconds: cpu.as_secs_f64(),
+            cpu_seconds: clock.seconds()?,
             redis_cpu_seconds: 0.0,
         })
     });
@@ -92,15 +91,14 @@ async fn sample(
 }
 
 pub async fn events(bench: &Bench) -> Result<Finding> {
-    let title = format!("Joined events, in bursts of {BURST} to {CLIENTS_PER_STREAM} clients");
+    let title = format!("Joined events, flat out, to {CLIENTS_PER_STREAM} clients each");
     let mut finding = Finding::new(title, "events per CPU-second");
     for router in routers(bench, true)? {
         let name = router.to_string();
         eprintln!("  {name}");
-        let (subscriptions, takes_long_bursts) = match router {
-            RouterKind::Ours(_) => (STREAMS, true),
-            RouterKind::HiveGateway => (CLIENTS, true),
-            RouterKind::HiveRouter { .. } => (STREAMS, false),
+        let subscriptions = match router {
+            RouterKind::HiveGateway => CLIENTS,
+            _ => STREAMS,
         };
         let mut lab = Lab::start(bench, Sender::Watcher).await?;
         lab.stack.add_subgraph().await?;
@@ -117,17 +115,21 @@ pub async fn events(bench: &Bench) -> Result<Finding> {
             .metric_reaches("watcher_subscriptions", subscriptions as f64, PATIENCE)
             .await?;
 
-        let mut rate = async |events, keys| {
-            let round = async || deliver(&mut lab, &crowd, events, &keys).await;
+        let mut rate = async |events, keys, pace| {
+            let round = async || {
+                let due = Instant::now() + pace;
+                let delivered = deliver(&mut lab, &crowd, events, &keys).await;
+                sleep(due.saturating_duration_since(Instant::now())).await;
+                delivered
+            };
             sample(bench, &router, round).await
         };
-        finding = finding.bar(&name, rate(BURST, 0..1).await?);
-        let singly = rate(STREAMS, 0..STREAMS).await?;
-        finding = finding.beside(&format!("one at a time for {name}"), singly);
-        if takes_long_bursts {
-            let label = format!("in bursts of {LONG_BURST} for {name}");
-            finding = finding.beside(&label, rate(LONG_BURST, 0..1).await?);
-        }
+        let flat_out = rate(BURST * STREAMS, 0..STREAMS, Duration::ZERO).await?;
+        let in_bursts = rate(BURST, 0..1, PACE).await?;
+        let singly = rate(STREAMS, 0..STREAMS, PACE).await?;
+        finding = (finding.beside(&format!("in paced bursts for {name}"), in_bursts))
+            .beside(&format!("one at a time for {name}"), singly)
+            .bar(&name, flat_out);
         for inbox in crowd.inboxes() {
             let (joined, all) = (inbox.joined, inbox.receipts.len());
             ensure!(joined == all, "{name} joined {joined} of {all} events");
