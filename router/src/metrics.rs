@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::UNIX_EPOCH};
 
 use anyhow::Result;
-use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram, with_local_recorder};
+use metrics::{
+    Counter, Gauge, Histogram, counter, describe_counter, describe_gauge, describe_histogram,
+    gauge, histogram, with_local_recorder,
+};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
 use crate::graph::Subgraph;
@@ -15,12 +18,14 @@ const SECONDS: &[f64] = &[
 /// A counter with one label.
 struct Labelled {
     name: &'static str,
+    help: &'static str,
     label: &'static str,
     usual_values: &'static [&'static str],
 }
 
 const STREAMS_ENDED: Labelled = Labelled {
     name: "watcher_router_client_streams_ended_total",
+    help: "Clients' subscriptions that have ended",
     label: "reason",
     usual_values: &[
         "client_left",
@@ -35,6 +40,7 @@ const STREAMS_ENDED: Labelled = Labelled {
 };
 const REFUSALS: Labelled = Labelled {
     name: "watcher_router_client_refusals_total",
+    help: "Refused requests",
     label: "status",
     usual_values: &[
         "400", "401", "403", "405", "406", "408", "413", "415", "429", "500", "502", "503", "504",
@@ -42,11 +48,13 @@ const REFUSALS: Labelled = Labelled {
 };
 const RELOADS: Labelled = Labelled {
     name: "watcher_router_schema_reloads_total",
+    help: "Changes of the schema file",
     label: "outcome",
     usual_values: &["loaded", "refused"],
 };
 const SUBGRAPH_FAILURES: Labelled = Labelled {
     name: "watcher_router_subgraph_failures_total",
+    help: "Requests to a subgraph that had no usable answer",
     label: "subgraph",
     usual_values: &[],
 };
@@ -54,7 +62,6 @@ const SUBGRAPH_FAILURES: Labelled = Labelled {
 /// One router's metrics. Those on hot paths are looked up once, here.
 pub struct Metrics {
     recorder: PrometheusRecorder,
-    /// To the response or, for a subscription, to its acceptance.
     pub request_seconds: Histogram,
     pub client_connections: Gauge,
     pub client_streams: Gauge,
@@ -75,25 +82,74 @@ impl Metrics {
         let recorder = PrometheusBuilder::new()
             .set_buckets(SECONDS)?
             .build_recorder();
-        let level = |name: &'static str| with_local_recorder(&recorder, || gauge!(name));
-        let total = |name: &'static str| with_local_recorder(&recorder, || counter!(name));
-        level("process_start_time_seconds").set(UNIX_EPOCH.elapsed()?.as_secs_f64());
+        let level = |name: &'static str, help: &'static str| {
+            with_local_recorder(&recorder, || {
+                describe_gauge!(name, help);
+                gauge!(name)
+            })
+        };
+        let total = |name: &'static str, help: &'static str| {
+            with_local_recorder(&recorder, || {
+                describe_counter!(name, help);
+                counter!(name)
+            })
+        };
+        for series in [STREAMS_ENDED, REFUSALS, RELOADS, SUBGRAPH_FAILURES] {
+            with_local_recorder(&recorder, || describe_counter!(series.name, series.help));
+        }
+        level(
+            "process_start_time_seconds",
+            "When the router started, in Unix time",
+        )
+        .set(UNIX_EPOCH.elapsed()?.as_secs_f64());
         Ok(Self {
             request_seconds: with_local_recorder(&recorder, || {
-                histogram!("watcher_router_request_seconds")
+                let name = "watcher_router_request_seconds";
+                describe_histogram!(name, "From a request to its response, or to its acceptance");
+                histogram!(name)
             }),
-            client_connections: level("watcher_router_client_connections"),
-            client_streams: level("watcher_router_client_streams"),
-            client_events: total("watcher_router_client_events_total"),
-            subgraph_subscriptions: level("watcher_router_subgraph_subscriptions"),
-            subgraph_requests: total("watcher_router_subgraph_requests_total"),
-            shared_queries: total("watcher_router_shared_queries_total"),
-            shared_subscriptions: total("watcher_router_shared_subscriptions_total"),
-            callback_requests: total("watcher_router_callback_requests_total"),
-            callback_events: total("watcher_router_callback_events_total"),
-            callback_checks: total("watcher_router_callback_checks_total"),
-            callback_backpressure: total("watcher_router_callback_backpressure_total"),
-            callback_rejected: total("watcher_router_callback_rejected_total"),
+            client_connections: level(
+                "watcher_router_client_connections",
+                "Open WebSockets and streaming responses",
+            ),
+            client_streams: level("watcher_router_client_streams", "Clients' subscriptions"),
+            client_events: total(
+                "watcher_router_client_events_total",
+                "Events handed to clients",
+            ),
+            subgraph_subscriptions: level(
+                "watcher_router_subgraph_subscriptions",
+                "Registrations at subgraphs",
+            ),
+            subgraph_requests: total(
+                "watcher_router_subgraph_requests_total",
+                "Requests to subgraphs",
+            ),
+            shared_queries: total(
+                "watcher_router_shared_queries_total",
+                "Queries that joined an equal one",
+            ),
+            shared_subscriptions: total(
+                "watcher_router_shared_subscriptions_total",
+                "Subscriptions that joined an equal one",
+            ),
+            callback_requests: total(
+                "watcher_router_callback_requests_total",
+                "Requests to the callback port",
+            ),
+            callback_events: total("watcher_router_callback_events_total", "Accepted events"),
+            callback_checks: total(
+                "watcher_router_callback_checks_total",
+                "Accepted heartbeats",
+            ),
+            callback_backpressure: total(
+                "watcher_router_callback_backpressure_total",
+                "Events that met a full stream",
+            ),
+            callback_rejected: total(
+                "watcher_router_callback_rejected_total",
+                "Callback messages refused for another reason than a full stream",
+            ),
             recorder,
         })
     }

@@ -131,3 +131,16 @@ fn bash_completes_flags() {
     let offers = watcher_testkit::bash_completions(program, "watcher-router --superg");
     assert_eq!(offers.unwrap(), "--supergraph");
 }
+
+#[tokio::test]
+async fn every_metric_says_what_it_counts() {
+    let (router, _subgraph) = Router::start(&[]).await;
+    let response = router.http.get(router.url("/metrics")).send().await;
+    let page = response.unwrap().text().await.unwrap();
+    let names = |prefix| -> Vec<_> {
+        let lines = page.lines().filter_map(|line| line.strip_prefix(prefix));
+        lines.filter_map(|line| line.split(' ').next()).collect()
+    };
+    assert!(names("# TYPE ").contains(&"watcher_router_client_streams"));
+    assert_eq!(names("# HELP "), names("# TYPE "));
+}
