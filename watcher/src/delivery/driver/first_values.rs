@@ -65,11 +65,6 @@ async fn carry_out(search: &mut Search, store: &Store, epochs: &Epochs, layout: 
         let is_truncated = retry("read a picture", || store.is_truncated(&picture)).await;
         search.set_truncated(&picture, is_truncated);
     }
-    for topic in search.topics_to_check_for_gaps() {
-        if let Some(position) = retry("read the last gap", || store.last_gap(&topic)).await {
-            search.consider_gap(position, &topic);
-        }
-    }
     let (mut at, end) = (
         epochs.rewind(mark.position(layout)),
         search.end().unwrap_or_default(),
@@ -84,5 +79,11 @@ async fn carry_out(search: &mut Search, store: &Store, epochs: &Epochs, layout: 
         }
         let last = page.items.last().filter(|_| !page.is_last);
         at = last.map_or(end, |item| item.position);
+    }
+    // After the log, so that a gap that was trimmed from it meanwhile is found here.
+    for topic in search.topics_to_check_for_gaps() {
+        if let Some(position) = retry("read the last gap", || store.last_gap(&topic)).await {
+            search.consider_gap(position, &topic);
+        }
     }
 }
