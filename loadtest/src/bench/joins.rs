@@ -4,7 +4,7 @@
 //! Events come flat out in bursts on all streams, and then at a steady pace: in bursts on one stream,
 //! and one at a time on all. Queries are all different.
 //!
-//! Hive Router is at its cheapest: it deduplicates subscriptions, and does not try to for queries.
+//! Hive Router is at its cheapest: it deduplicates subscriptions and nothing else, and logs no request.
 
 use std::{
     cell::Cell,

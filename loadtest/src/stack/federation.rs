@@ -92,12 +92,17 @@ impl Federation {
                 deduplicates,
             } => {
                 let config = self.folder.path().join("hive-router.yaml");
-                let shaping = format!("  router:\n    dedupe: {{ enabled: {deduplicates} }}\n");
+                let shaping = format!(
+                    "  all: {{ dedupe_enabled: false }}\n  \
+                     router:\n    dedupe: {{ enabled: {deduplicates} }}\n"
+                );
                 let text = HIVE_ROUTER_CONFIG.replace("[orders,", "[ticks, orders,");
                 fs::write(&config, text.replace("  router:\n", &shaping))?;
                 let mut command = Command::new(program);
                 command.env("ROUTER_CONFIG_FILE_PATH", config);
                 command.env("SUPERGRAPH_FILE_PATH", supergraph);
+                // By default it logs each request, which ours does not.
+                command.env("LOG_LEVEL", "warn");
                 command
                     .env("HOST", "127.0.0.1")
                     .env("PORT", port.to_string());
