@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use reqwest::header::{ACCEPT, HeaderMap};
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 use watcher_testkit::PATIENCE;
 
 use super::{
@@ -36,7 +36,7 @@ const CLIENTS_PER_STREAM: usize = 5;
 const CLIENTS: usize = STREAMS * CLIENTS_PER_STREAM;
 /// What Hive Router's queue holds. It drops the rest.
 const BURST: usize = 16;
-/// Every router keeps up with this. An event costs more when the process has been idle.
+/// The same for every router, since an event costs more when the process has been idle.
 const PACE: Duration = Duration::from_millis(100);
 const QUERIES_AT_ONCE: usize = 32;
 const QUERIES_IN_A_ROW: usize = 10;
@@ -96,6 +96,7 @@ pub async fn events(bench: &Bench) -> Result<Finding> {
     for router in routers(bench, true)? {
         let name = router.to_string();
         eprintln!("  {name}");
+        // Hive Gateway alone makes a subscription for each client of a stream.
         let subscriptions = match router {
             RouterKind::HiveGateway => CLIENTS,
             _ => STREAMS,
@@ -119,7 +120,7 @@ pub async fn events(bench: &Bench) -> Result<Finding> {
             let round = async || {
                 let due = Instant::now() + pace;
                 let delivered = deliver(&mut lab, &crowd, events, &keys).await;
-                sleep(due.saturating_duration_since(Instant::now())).await;
+                sleep_until(due.into()).await;
                 delivered
             };
             sample(bench, &router, round).await
